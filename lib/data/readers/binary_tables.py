@@ -1,0 +1,77 @@
+"""Rows of a workbook or a Parquet file. Their libraries are slow to import, so they load on use."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from . import limits
+from .archives import on_disk, open_bytes, refusing, seekable
+from .columns import HEADER_WITHIN, find_columns, header_score
+
+
+def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
+    """The header, then the rows. Only known columns are loaded."""
+    import pyarrow.parquet
+
+    with ExitStack() as stack, refusing(path, "Parquet file"):
+        file = pyarrow.parquet.ParquetFile(seekable(stack.enter_context(open_bytes(path)), stack))
+        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+        limits.check_unpacked(path, sum(g.total_byte_size for g in groups), on_disk(path).stat().st_size)
+        header = file.schema_arrow.names
+        used = [header[position] for position in find_columns(header).values()]
+        yield header
+        for batch in file.iter_batches(batch_size=64, columns=used, use_threads=False):
+            for record in batch.to_pylist():
+                yield _checked(path, [record.get(name) for name in header])
+
+
+def workbook_rows(path: Path) -> Iterator[Sequence[Any]]:
+    """The header and rows of the sheet with the most known columns, and of any that continue it."""
+    import openpyxl
+
+    with ExitStack() as stack, refusing(path, "workbook"):
+        file = seekable(stack.enter_context(open_bytes(path)), stack)
+        size = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+        limits.check_unpacked(path, size, on_disk(path).stat().st_size)
+        limits.check_in_memory(path, size)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles, which are not read
+            books = [openpyxl.load_workbook(file, read_only=True, data_only=only) for only in (True, False)]
+        tables = [
+            _from_header(_sheet_rows(path, values, formulas))
+            for values, formulas in zip(books[0].worksheets, books[1].worksheets, strict=True)
+            if values.sheet_state == "visible"
+        ]
+        best = max((header for header, _ in tables), key=header_score, default=[])
+        yield best
+        for header, rows in tables:
+            if find_columns(header) == find_columns(best):
+                yield from rows
+
+
+def _sheet_rows(path: Path, values: Any, formulas: Any) -> Iterator[Sequence[Any]]:
+    """A formula gives its saved result. With none saved, as when a script wrote `=1+1`, it is text."""
+    from openpyxl.utils.escape import unescape
+
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # some writers declare too small a range
+    for saved, typed in zip(values.values, formulas.values, strict=True):
+        cells = [formula if value is None else value for value, formula in zip(saved, typed, strict=True)]
+        yield _checked(path, [unescape(cell) if isinstance(cell, str) else cell for cell in cells])
+
+
+def _from_header(rows: Iterator[Sequence[Any]]) -> tuple[Sequence[Any], Iterator[Sequence[Any]]]:
+    top = list(islice(rows, HEADER_WITHIN)) or [[]]
+    header = max(top, key=lambda row: (header_score(row), any(row)))
+    # Cells to the right of the header are notes: in a sheet, nothing can have shifted.
+    return header, (row[: len(header)] for row in chain(top[top.index(header) + 1 :], rows))
+
+
+def _checked(path: Path, row: list[Any]) -> list[Any]:
+    if any(isinstance(cell, (str, bytes)) and len(cell) > limits.FIELD for cell in row):
+        raise limits.too_long(path)
+    return row

@@ -1,0 +1,72 @@
+"""Which files a path stands for, and what format each holds."""
+
+import re
+from pathlib import Path
+
+from lib.errors import StudyError
+
+from .archives import ZIP, listing, on_disk, open_bytes
+from .decoding import marked_encoding
+
+TABLES = ("csv", "tsv", "txt", "xlsx", "json", "jsonl", "ndjson", "parquet")
+UNREADABLE = {
+    rb"version https://git-lfs": "this is a Git LFS pointer, not the data. Run `git lfs pull`",
+    rb"\xd0\xcf\x11\xe0": "this is an old or locked Excel file. Save it as .xlsx or CSV",
+    rb"%PDF|Rar!|\x28\xb5\x2f\xfd|SQLite format|ARROW1|\x80[\x02-\x05]": "this is not a supported format",
+}
+WEB_PAGE = re.compile(
+    r"(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype html|(html|head|body|error)\b[^>]*>\s*<)", re.I
+)
+
+
+def named(files: list[Path], stem: str, formats: tuple[str, ...] = TABLES) -> list[Path]:
+    """Those of the files that are called, say, `Tags.csv`, `tags.csv.gz` or `Tags.zip`."""
+    pattern = rf"{re.escape(stem)}(\.({'|'.join(formats)}))?(\.(gz|zip|7z|bz2|xz))?"
+    return [file for file in files if re.fullmatch(pattern, file.name, re.I)]
+
+
+def locate(path: Path) -> list[Path]:
+    """The file itself, or the main file of a folder or an archive, or all its API pages."""
+    files = listing(path)
+    if files is None:
+        return [path]
+    if not files:
+        raise StudyError(f"{path}: holds no files to read.")
+    if main := named(files, "Posts", ("xml",)) or named(files, "Questions") or (len(files) == 1 and files):
+        if len({file.parent for file in main}) == 1:
+            return locate(main[0])
+    elif pages := [file for file in files if re.search(r"\.json(\.gz)?$", file.name, re.I)]:
+        return sorted(pages, key=lambda page: re.sub(r"\d+", lambda n: n[0].zfill(12), str(page)))
+    names = ", ".join(file.relative_to(path).as_posix() for file in files[:8])
+    raise StudyError(f"{path}: holds several files ({names}). Name one, as in {files[0]}.")
+
+
+def file_format(path: Path) -> str:
+    """One of parquet, xlsx, xml, json and text, going by the first bytes."""
+    if path.name.lower() == "posts.xml" and on_disk(path).suffix == ".7z":
+        return "xml"  # to look would be to unpack the whole dump once more
+    with open_bytes(path) as stream:
+        head = stream.read(4096)
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if head.startswith(ZIP):
+        return "xlsx"
+    for mark, cause in UNREADABLE.items():
+        if re.match(mark, head):
+            raise StudyError(f"{path}: {cause}.")
+    text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip("\ufeff \t\r\n")
+    if not text and len(head) < 4096:
+        raise StudyError(f"{path}: the file is empty.")
+    if len(re.findall(r"[\x00-\x08\x0e-\x1a]", text)) > max(1, len(text) / 50):
+        raise StudyError(f"{path}: this is binary data, not a table or word vectors in text form.")
+    if WEB_PAGE.match(text):
+        title = re.search(r"<(?:title|code|h1)>([^<]{1,100})<", text, re.I)
+        says = f" ({title[1].strip()!r})" if title else ""
+        raise StudyError(f"{path}: this is an HTML or error page{says}, not data. Download the file again.")
+    if re.match(r"<\?xml|<!DOCTYPE|<!--|<posts\b", text):
+        return "xml"
+    return "json" if re.match(r'\{\s*["}]|\[\s*[\[{\]]', text) else "text"
+
+
+def is_txt(path: Path) -> bool:
+    return ".txt" in map(str.lower, path.suffixes[-2:])
