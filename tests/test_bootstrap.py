@@ -1,0 +1,141 @@
+"""The set-up scripts, in a throw-away checkout where pip and pytest are stubs."""
+
+import ast
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stubs are POSIX scripts")
+
+ROOT = Path(__file__).parents[1]
+INSTALL = ["-r requirements.txt", "--no-deps -e ."]
+REPORT = "import json, os, sys; print(json.dumps([sys.argv[1:], os.getcwd(), os.getpid()])); sys.exit(7)"
+STUBS = {
+    "pytest.py": REPORT,
+    # The real module, but without the seconds that it takes to install pip.
+    "venv.py": """
+import os, sys
+sys.path.remove(os.environ["PYTHONPATH"])
+import venv
+venv.create(sys.argv[1], symlinks=True)
+""",
+    "pip.py": f"""
+import os, pathlib, sys
+if __name__ == "__main__":
+    print("pip is noisy")
+    with open("pip.log", "a") as log:
+        print(*sys.argv[3:], file=log)
+    if "PIP_STUB_FAILS" in os.environ:
+        sys.exit(1)
+    if "-e" in sys.argv:
+        script = pathlib.Path(sys.executable).with_name("question-study")
+        script.write_text("#!/usr/bin/env python\\n" + {REPORT!r})
+        script.chmod(0o755)
+""",
+}
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    stubs, checkout = tmp_path / "stubs", tmp_path / "my checkout"
+    stubs.mkdir()
+    checkout.mkdir()
+    for name, code in STUBS.items():
+        (stubs / name).write_text(code)
+    for name in ("bootstrap.py", "run_all.sh", "run_tests.sh"):
+        shutil.copy(ROOT / name, checkout)
+    for name in ("requirements.txt", "pyproject.toml"):
+        (checkout / name).touch()
+    monkeypatch.setenv("PYTHONPATH", str(stubs))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    return checkout
+
+
+def set_up(checkout, python=sys.executable):
+    return subprocess.run([python, checkout / "bootstrap.py", "--setup"], capture_output=True, text=True)
+
+
+def installs(checkout):
+    return (checkout / "pip.log").read_text().splitlines()
+
+
+def test_hands_over_arguments_folder_process_and_exit_code(checkout):
+    with subprocess.Popen([checkout / "run_all.sh", "tag", "two words"], stdout=subprocess.PIPE) as process:
+        assert json.load(process.stdout) == [["tag", "two words"], str(checkout.parent), process.pid]
+    assert process.returncode == 7
+
+
+def test_runs_the_tests_in_the_checkout(checkout):
+    result = subprocess.run([checkout / "run_tests.sh", "-k", "a b"], capture_output=True)
+    assert json.loads(result.stdout)[:2] == [["-k", "a b"], str(checkout)]
+    assert result.returncode == 7
+
+
+def test_sets_up_once_even_when_two_start_together(checkout):
+    runs = [subprocess.Popen([sys.executable, checkout / "bootstrap.py", "--setup"]) for _ in range(2)]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert set_up(checkout).stderr == ""
+    assert installs(checkout) == INSTALL
+
+
+@pytest.mark.parametrize("changed", ["requirements.txt", "pyproject.toml", ".venv/study-stamp"])
+def test_an_outdated_or_users_own_venv_is_updated_in_place(checkout, changed):
+    set_up(checkout)
+    (checkout / ".venv/kept").touch()
+    if changed.startswith(".venv"):
+        (checkout / changed).unlink()
+    else:
+        (checkout / changed).write_text("# changed")
+    assert set_up(checkout).returncode == 0
+    assert installs(checkout) == INSTALL * 2
+    assert (checkout / ".venv/kept").exists()
+
+
+def test_a_moved_venv_is_made_anew_even_from_its_own_python(checkout):
+    set_up(checkout)
+    (checkout / ".venv/stale").touch()
+    moved = checkout.rename(checkout.with_name("moved"))
+    assert set_up(moved, moved / ".venv/bin/python").returncode == 0
+    assert installs(moved) == INSTALL * 2
+    assert not (moved / ".venv/stale").exists()
+
+
+def test_a_venv_whose_python_is_gone_is_made_anew(checkout):
+    set_up(checkout)
+    (checkout / ".venv/bin/python").unlink()
+    assert set_up(checkout).returncode == 0
+    assert (checkout / ".venv/bin/python").exists()
+
+
+def test_a_failed_install_is_reported_and_not_taken_for_whole(checkout, monkeypatch):
+    monkeypatch.setenv("PIP_STUB_FAILS", "1")
+    failed = set_up(checkout)
+    assert failed.returncode == 2
+    assert "Set-up failed" in failed.stderr and "Traceback" not in failed.stderr
+    (checkout / ".venv/half").touch()
+    monkeypatch.delenv("PIP_STUB_FAILS")
+    assert set_up(checkout).returncode == 0
+    assert not (checkout / ".venv/half").exists()
+
+
+def test_says_which_python_to_install(checkout):
+    (checkout.parent / "stubs/sitecustomize.py").write_text("import sys; sys.version_info = (3, 14, 0)")
+    result = set_up(checkout)
+    assert result.returncode == 2
+    assert "Python 3.11 to 3.13" in result.stderr
+
+
+def test_the_wrapper_says_when_there_is_no_python(checkout):
+    result = subprocess.run([checkout / "run_all.sh"], env={"PATH": str(checkout)}, capture_output=True)
+    assert result.returncode == 2
+    assert b"Install Python" in result.stderr
+
+
+def test_parses_on_old_python():
+    ast.parse((ROOT / "bootstrap.py").read_text(), feature_version=(3, 6))
