@@ -7,7 +7,7 @@ import lzma
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -77,7 +77,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         with refusing(path, "archive"):
             stream: Any = stack.enter_context(home.open("rb"))
-            packed = home.stat().st_size
+            packed, used = home.stat().st_size, stream.tell
             member = None if home == path else path.relative_to(home).as_posix()
             for _ in range(limits.LAYERS + 1):
                 magic = stream.peek(10)[:10]
@@ -88,13 +88,14 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
                     if names is None:  # a workbook
                         break
                     inner = _open_member(path, stream, _pick(path, member, names), packed)
+                    used = lambda: packed  # noqa: E731  (archives are not read from front to back)
                 elif member:
                     raise StudyError(f"{path}: no such file or folder.")
                 elif unpack:
                     inner = unpack(stream)
                 else:
                     break
-                stream, member = io.BufferedReader(_Metered(path, stack.enter_context(inner), packed)), None
+                stream, member = io.BufferedReader(_Metered(path, stack.enter_context(inner), used)), None
             else:
                 raise StudyError(f"{path}: archive nesting is over the limit of {limits.LAYERS} layers.")
         yield stream
@@ -124,7 +125,7 @@ def _open_member(path: Path, file: Any, member: str, packed: int) -> IO[bytes]:
         return extract(path, file, member, packed)
     archive = zipfile.ZipFile(file)
     entry = next(entry for entry in archive.infolist() if PurePosixPath(entry.filename).as_posix() == member)
-    limits.check_unpacked(path, entry.file_size, packed)
+    limits.check_unpacked(path, entry.file_size, min(packed, entry.compress_size))
     return archive.open(entry)
 
 
@@ -153,18 +154,26 @@ def _visible(names: list[str]) -> list[str]:
 
 
 class _Metered(io.RawIOBase):
-    """An unpacking stream that stops at the size limit, whatever size the archive declared."""
+    """An unpacking stream that stops at the size limit, given how many packed bytes have been used."""
 
-    def __init__(self, path: Path, source: IO[bytes], packed: int) -> None:
-        self.path, self.source, self.packed, self.size = path, source, packed, 0
+    def __init__(self, path: Path, source: IO[bytes], packed: Callable[[], int]) -> None:
+        self.path, self.source, self.packed = path, source, packed
+        self.ahead, self.size = io.BytesIO(), 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if count := self.ahead.readinto(buffer):
+            return count
+        chunks = []
         with refusing(self.path, "archive"):
-            data = self.source.read(len(buffer))
-        self.size += len(data)
-        limits.check_unpacked(self.path, self.size, self.packed)
-        buffer[: len(data)] = data
-        return len(data)
+            while chunk := self.source.read(4 << 20):
+                chunks.append(chunk)
+                self.size += len(chunk)
+                limits.check_unpacked(self.path, self.size, self.packed())
+                # What looks like a bomb is read on at once: parsing it up to the limit would be slow.
+                if self.size <= limits.RATIO * self.packed():
+                    break
+        self.ahead = io.BytesIO(b"".join(chunks))
+        return self.ahead.readinto(buffer)

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import limits
 from .archives import on_disk, open_bytes, refusing, seekable
-from .columns import HEADER_WITHIN, find_columns, header_score
+from .columns import HEADER_WITHIN, find_columns, header_score, named_width
 
 
 def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
@@ -68,7 +68,8 @@ def _from_header(rows: Iterator[Sequence[Any]]) -> tuple[Sequence[Any], Iterator
     top = list(islice(rows, HEADER_WITHIN)) or [[]]
     header = max(top, key=lambda row: (header_score(row), any(row)))
     # Cells to the right of the header are notes: in a sheet, nothing can have shifted.
-    return header, (row[: len(header)] for row in chain(top[top.index(header) + 1 :], rows))
+    width = named_width(header)
+    return header[:width], (row[:width] for row in chain(top[top.index(header) + 1 :], rows))
 
 
 def _checked(path: Path, row: list[Any]) -> list[Any]:

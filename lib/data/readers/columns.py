@@ -39,6 +39,11 @@ def header_score(row: Sequence[Any]) -> int:
     return len(find_columns(row).keys() - {"questions"})
 
 
+def named_width(header: Sequence[Any]) -> int:
+    """The number of columns, less the nameless ones at the end."""
+    return max((number for number, name in enumerate(header, 1) if cell_text(name).strip()), default=0)
+
+
 def cell_text(value: Any) -> str:
     """A cell as text. Only a true null is empty: `null`, `nan` and `n/a` are words."""
     if isinstance(value, str):

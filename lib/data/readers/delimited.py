@@ -13,6 +13,7 @@ from .columns import HEADER_WITHIN, header_score
 from .decoding import text_lines
 
 DELIMITERS = ",\t;|"
+QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 def delimited_rows(path: Path) -> Iterator[list[str]]:
@@ -24,7 +25,7 @@ def delimited_rows(path: Path) -> Iterator[list[str]]:
     yield header
     lines = chain(top[start + 1 :], lines)
     done = start + 1
-    if delimiter == "\t":
+    if delimiter == "\t" and '"' not in top[start]:
         # Quora's file is quoted and GLUE's is not. They read alike up to the first quotation mark.
         for line in lines:
             if '"' in line:
@@ -72,9 +73,13 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _is_unquoted(lines: list[str], width: int) -> bool:
-    """Whether quotation marks are plain text here: the reading that breaks fewer rows is right."""
+    """Whether quotation marks are plain text here, going by doubled ones and by which reading fits."""
     lines = [line for line in lines if line.strip()]
     plain = [line.rstrip("\r\n").split("\t") for line in lines]
+    cells = [cell.strip() for row in plain for cell in row if '"' in cell]
+    bare = [cell for cell in cells if not QUOTED.fullmatch(cell)]
+    if sum('""' in cell and bool(QUOTED.fullmatch(cell)) for cell in cells) >= len(bare):
+        return False
     broken_if_plain = sum(len(row) != width for row in plain)
     broken_if_quoted = 0
     reader = csv.reader(lines, delimiter="\t", strict=True)
@@ -85,8 +90,4 @@ def _is_unquoted(lines: list[str], width: int) -> bool:
         except csv.Error:
             fits = False
         broken_if_quoted += 0 if fits else reader.line_num - before
-    if broken_if_plain != broken_if_quoted:
-        return broken_if_plain < broken_if_quoted
-    cells = [cell.strip() for row in plain for cell in row if '"' in cell]
-    bare = any(not cell.startswith('"') for cell in cells)
-    return bare and not broken_if_plain and not any(re.match(r'".*""', cell) for cell in cells)
+    return broken_if_plain < broken_if_quoted or broken_if_plain == 0

@@ -4,14 +4,13 @@ import html
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from lib.errors import StudyError
 
 from . import limits
-from .decoding import BLOCK, text_blocks, text_lines
+from .decoding import text_blocks, text_lines
 
 
 def json_records(path: Path) -> Iterator[Any]:
@@ -49,14 +48,16 @@ def _values(path: Path) -> Iterator[Any]:
 
 
 def _is_json_lines(path: Path) -> bool:
+    """Whether the first line is a whole object, and more follows."""
     head = ""
-    for block in chain(text_blocks(path), "\n"):
+    for block in text_blocks(path):
         head = (head + block).lstrip()
-        if re.search(r"[\r\n]\s*\S", head) or len(head) > limits.FIELD + BLOCK:
+        first, *rest = re.split(r"[\r\n]", head, maxsplit=1)
+        if following := "".join(rest).lstrip():
+            return first.startswith("{") and first.rstrip().endswith("}") and following[0] not in ",]}"
+        if len(head) > limits.FIELD:
             break
-    return bool(re.match(r"\{[^\r\n]*\}[ \t]*[\r\n]\s*\S", head)) and not re.match(
-        r"[^\r\n]*[\r\n]\s*[,\]}]", head
-    )
+    return False
 
 
 def _parse(path: Path, text: str, line: int) -> Any:

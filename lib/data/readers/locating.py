@@ -12,8 +12,11 @@ TABLES = ("csv", "tsv", "txt", "xlsx", "json", "jsonl", "ndjson", "parquet")
 UNREADABLE = {
     rb"version https://git-lfs": "this is a Git LFS pointer, not the data. Run `git lfs pull`",
     rb"\xd0\xcf\x11\xe0": "this is an old or locked Excel file. Save it as .xlsx or CSV",
+    rb"(?s).{257}ustar[ \x00]": "this is a tar archive. Unpack it first",
     rb"%PDF|Rar!|\x28\xb5\x2f\xfd|SQLite format|ARROW1|\x80[\x02-\x05]": "this is not a supported format",
 }
+NOTES = re.compile(r"readme|licen[cs]e|thumbs\.db|desktop\.ini|.*\.md$", re.I)
+JSON_NAME = re.compile(r"\.(nd)?jsonl?(\.gz)?$", re.I)
 WEB_PAGE = re.compile(
     r"(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype html|(html|head|body|error)\b[^>]*>\s*<)", re.I
 )
@@ -32,11 +35,14 @@ def locate(path: Path) -> list[Path]:
         return [path]
     if not files:
         raise StudyError(f"{path}: holds no files to read.")
-    if main := named(files, "Posts", ("xml",)) or named(files, "Questions") or (len(files) == 1 and files):
-        if len({file.parent for file in main}) == 1:
-            return locate(main[0])
-    elif pages := [file for file in files if re.search(r"\.json(\.gz)?$", file.name, re.I)]:
-        return sorted(pages, key=lambda page: re.sub(r"\d+", lambda n: n[0].zfill(12), str(page)))
+    main = named(files, "Posts", ("xml",)) or named(files, "Questions")
+    if len({file.parent for file in main}) == 1:
+        return locate(main[0])
+    files = [file for file in files if not NOTES.match(file.name)] or files
+    if len(files) == 1:
+        return locate(files[0])
+    if all(JSON_NAME.search(file.name) for file in files):
+        return sorted(files, key=lambda page: re.sub(r"\d+", lambda n: n[0].zfill(12), str(page)))
     names = ", ".join(file.relative_to(path).as_posix() for file in files[:8])
     raise StudyError(f"{path}: holds several files ({names}). Name one, as in {files[0]}.")
 
@@ -65,6 +71,8 @@ def file_format(path: Path) -> str:
         raise StudyError(f"{path}: this is an HTML or error page{says}, not data. Download the file again.")
     if re.match(r"<\?xml|<!DOCTYPE|<!--|<posts\b", text):
         return "xml"
+    if JSON_NAME.search(path.name) and text.startswith(("`", "/", "#")):
+        return "json"  # so that the stray first line is named as the fault
     return "json" if re.match(r'\{\s*["}]|\[\s*[\[{\]]', text) else "text"
 
 

@@ -26,7 +26,8 @@ def fold(text: str) -> str:
 
 def plain_text(body: str) -> str:
     """Markup gone, code kept, white space folded. `List<Foo>` or `<script>` in prose stays as text."""
-    if not OPENS_AS_HTML.match(body):
+    # "<div> will not centre" opens with a tag too, but closes none.
+    if not (body.startswith("<p>") or (OPENS_AS_HTML.match(body) and SURE_TAG.search(body))):
         if not SURE_TAG.search(MARKDOWN_CODE.sub("", body)):
             return fold(body)
         if "</code>" not in body:

@@ -6,6 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from lib.errors import StudyError
+
 from .columns import cell_id, cell_text, header_score
 from .decoding import text_lines
 from .locating import file_format, is_txt
@@ -52,7 +54,12 @@ def _rows(table: Table, dropped: Counter[str], need_tags: bool) -> Iterator[Ques
     second_file = separate_tags(table)
     if need_tags and not second_file:
         table.require("tags", remedy=" Add one, or put a Tags.csv with the columns Id and Tag beside it.")
-    tags_by_id = read_tags(second_file, dropped) if second_file else None
+    try:
+        tags_by_id = read_tags(second_file, dropped) if second_file else None
+    except StudyError:
+        if need_tags:
+            raise
+        tags_by_id = None  # a neighbour that happens to be called Tags.csv is no reason to stop
     top = list(islice(table.records, 200))
     by_spaces = spaces_split([record.get("tags") for record in top])
     seen: dict[str | int, int] = {}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lib.errors import StudyError
 
 from .binary_tables import parquet_rows, workbook_rows
-from .columns import cell_text, find_columns, spelling
+from .columns import cell_text, find_columns, named_width, spelling
 from .delimited import delimited_rows
 from .json_records import json_records
 from .locating import file_format, locate
@@ -28,7 +28,8 @@ class Table(NamedTuple):
         return set(columns) <= find_columns(self.header).keys()
 
     def holds_pairs(self) -> bool:
-        return not self.has("title") and any(map(self.has, ("question1", "question2", "is_duplicate")))
+        some = sum(map(self.has, ("question1", "question2", "questions")))
+        return some >= (2 if self.has("title") else 1)
 
     def require(self, *columns: str, remedy: str = "") -> None:
         if missing := [column for column in columns if not self.has(column)]:
@@ -84,11 +85,9 @@ def _from_rows(
     for column, position in columns.items():
         if column != "id" and spelled.count(spelled[position]) > 1:
             raise StudyError(f"{path}: two columns are named {header[position]!r}. Rename or remove one.")
-    width = len(header)
-    while width > 1 and not cell_text(header[width - 1]).strip():
-        width -= 1
-    for row in rows:
-        if not (row and cell_text(row[0]).strip()) and _blank(row):
+    width = named_width(header)
+    for row in filter(None, rows):
+        if not cell_text(row[0]).strip() and _blank(row):
             continue
         if len(row) > width and not _blank(row[width:]):
             dropped["more fields than the header"] += 1

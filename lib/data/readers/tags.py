@@ -1,13 +1,17 @@
 """A question's tags, from one cell or from StackSample's second file."""
 
+import json
 import re
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lib.errors import StudyError
+
 from .archives import on_disk, siblings
-from .columns import cell_id, cell_text
+from .columns import cell_id, cell_text, spelling
 from .locating import locate, named
 from .tables import open_table
 
@@ -17,6 +21,9 @@ QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'"][^,]*)""")
 
 def split_tags(cell: Any, spaces_split: bool = True) -> tuple[str, ...]:
     """Tags in file order. Only separators go: `c#`, `.net` and `null` stay as they are."""
+    if isinstance(cell, str) and cell.startswith('["'):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
     if isinstance(cell, list):
         tags = [cell_text(tag.get("name") if isinstance(tag, dict) else tag) for tag in cell]
     else:
@@ -50,16 +57,19 @@ def tags_file(questions: Path) -> Path | None:
 
 
 def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
-    """Each id's tags. Shared strings keep StackSample's 3.75 million rows in about 200 MB."""
+    """Each id's tags. Shared strings keep StackSample's 3.75 million rows small."""
     skipped: Counter[str] = Counter()
     table = open_table(path, skipped)
     table.require("id", "tags")
+    names = set(map(spelling, table.header))
+    if "count" in names:
+        raise StudyError(f"{path}: this lists a site's tags and their counts, not each question's tags.")
     tags: dict[str, tuple[str, ...]] = {}
     parsed: dict[str, tuple[str, ...]] = {}
     for record in table.records:
         key, cell = cell_id(record.get("id")), cell_text(record.get("tags"))
         if cell not in parsed:
-            parsed[cell] = tuple(map(sys.intern, split_tags(cell, spaces_split=False)))
+            parsed[cell] = tuple(map(sys.intern, split_tags(cell, spaces_split="tags" in names)))
         known = tags.get(key)
         tags[key] = parsed[cell] if known is None else tuple(dict.fromkeys(known + parsed[cell]))
     dropped.update({f"{reason} (tags file)": count for reason, count in skipped.items()})

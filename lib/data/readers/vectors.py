@@ -32,9 +32,9 @@ def looks_like_vectors(path: Path) -> bool:
     file = locate(path)[0]
     if file_format(file) != "text":
         return False
-    top = [line for _, line in islice(_lines(file), 2)]
-    # A question may end in a number, but hardly in two, and after a single word.
-    return bool(top) and (bool(HEADER.fullmatch(top[0])) or _dimension(top[0]) == top[0].count(" ") >= 2)
+    _, line = next(_lines(file), (1, ""))
+    # A question may end in a number, but hardly in two that follow a single word.
+    return bool(HEADER.fullmatch(line)) or _dimension(line) == len(re.findall(" +", line.lstrip(" "))) >= 2
 
 
 def vector_batches(path: Path, dropped: Counter[str]) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -43,7 +43,7 @@ def vector_batches(path: Path, dropped: Counter[str]) -> Iterator[tuple[list[str
     first = next(lines, (1, ""))
     header = HEADER.fullmatch(first[1])
     promised, dimension = map(int, header.groups()) if header else (0, _dimension(first[1]))
-    if not dimension:
+    if dimension < 2:
         raise StudyError(f"{path}: not word vectors. Each line should be a word and its numbers.")
     lines = lines if header else chain([first], lines)
     seen: set[str] = set()
