@@ -1,0 +1,52 @@
+import html
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lib.data.readers import plain_text
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("<p>One</p><p>Two<br>three</p><ul><li>a</li><li>b</li></ul>", "One Two three a b"),
+        ("<p>un<b>break</b>able <code>map</code>s</p>", "unbreakable maps"),
+        ("<pre><code>Set&lt;Bar&gt; s; m &lt; n &amp;&amp; k\n</code></pre>ok", "Set<Bar> s; m < n && k ok"),
+        ("<p>&amp;lt; stays escaped once</p>", "&lt; stays escaped once"),
+        ('<p>Élan&nbsp;<a href="x" title="a > b">Vital</a></p><!-- language: c -->', "Élan Vital"),
+        ("<table><tr><td>a</td><td>b</td></tr></table>", "a b"),
+        ("Some <b>bold</b> words and `<i>code</i>`", "Some bold words and `<i>code</i>`"),
+        ("<p>Is Set<Bar> or <script> lost?</p><p>No</p>", "Is Set<Bar> or <script> lost? No"),
+        ("", ""),
+    ],
+)
+def test_markup_goes_and_words_stay(body, text):
+    assert plain_text(body) == text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Set<Bar> s",
+        "m < n and m<b && k>j",
+        "Where does a <script> tag go?\nIn the head?",
+        "<script>alert(1)</script>",
+        "<div> will not centre",
+        "Try\n```\n<div>x</div>\n```\nor `<b>y</b>`",
+        "Like so:\n\n    <p>indented</p>\n",
+        "$x$ =1+1 R&D",
+    ],
+)
+def test_plain_text_and_markdown_keep_their_text(body):
+    assert plain_text(body) == " ".join(body.split())
+
+
+def test_deep_nesting_is_read_without_the_parser():
+    assert plain_text("<div>" * 50_000 + "deep &amp; down" + "</div>" * 50_000) == "deep & down"
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(st.text("ab<>&;/p \n\"'é#1`"))
+def test_escaped_code_comes_back(code):
+    assert plain_text(f"<pre><code>{html.escape(code)}</code></pre>") == " ".join(code.split())
