@@ -1,0 +1,102 @@
+"""Text to words, once for each task."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from pathlib import Path
+
+TITLE_WORDS = 35
+BODY_WORDS = 300
+
+# NLTK's English list as it stood in 2023 (179 words). Later releases have more.
+STOP_WORDS = frozenset(Path(__file__).with_name("stop_words.txt").read_text(encoding="utf-8").split())
+
+_IRREGULAR = {"can't": "can not", "won't": "will not", "shan't": "shall not", "let's": "let us"}
+_ENDINGS = {"n't": " not", "'re": " are", "'ve": " have", "'ll": " will", "'d": " would", "'m": " am"}
+_CONTRACTED = re.compile(r"'(?<=[a-z]')(?:t|re|ve|ll|d|m|s)\b")
+_SAYS_IS = frozenset({"it", "that", "what", "there", "here", "he", "she", "who", "where", "how"})
+_LAST_WORD = re.compile(r"[a-z]*$")
+# The text is in lower case by then, so capitals can stand in for the signs that must outlive punctuation.
+_SIGNS_TO_KEEP = {
+    "PP ": re.compile(r"\+\+(?<=[cg]..)(?<![^\W_]...)"),
+    "H ": re.compile(r"#(?<=[cfj].)(?<![^\W_]..)"),
+    "Dnet": re.compile(r"\.net\b(?:(?<!\w....)|(?<=\basp....)|(?<=\bvb....)|(?<=\bado....))"),
+}
+_ASCII_PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
+_ONLY_WORDS = bytes.maketrans(b"PHD" + _ASCII_PUNCTUATION, b"+#." + b" " * len(_ASCII_PUNCTUATION))
+_OTHER_PUNCTUATION = re.compile(r"[^\x00-\x7f](?<!\w)")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_IDENTIFIER = re.compile(r"\w+(?:[.\-]\w+)*(?:#|\+\+)?|\.(?<!\w\.)\w+|[$@]\w+|=>|->|::|<-|%>%|<\?|\{\{|</")
+
+
+def strip_accents(text: str) -> str:
+    return text if text.isascii() else _NOT_ASCII.sub(_without_accents, text.replace("’", "'"))
+
+
+def _without_accents(found: re.Match) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", found.group()) if not unicodedata.combining(c))
+
+
+def expand_contractions(text: str) -> str:
+    """Spell out the contractions of a lower-case text. A possessive 's stays."""
+    pieces, done = [], 0
+    for found in _CONTRACTED.finditer(text):
+        before = text[max(done, found.start() - 12) : found.start()]
+        word = _LAST_WORD.search(before).group()  # type: ignore[union-attr]
+        pieces += [text[done : found.start() - len(word)], _spelled_out(word + found.group())]
+        done = found.end()
+    return "".join([*pieces, text[done:]])
+
+
+def _spelled_out(word: str) -> str:
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
+    if word.endswith("'s") and word[:-2] in _SAYS_IS:
+        return word[:-2] + " is"
+    for ending, full in _ENDINGS.items():
+        if word.endswith(ending):
+            return word.removesuffix(ending) + full
+    return word
+
+
+def tagging_words(text: str) -> list[str]:
+    """The tagging report's cleaning. `c#`, `c++` and `.net` stay whole."""
+    text = expand_contractions(strip_accents(text).lower())
+    for stand_in, sign in _SIGNS_TO_KEEP.items():
+        text = sign.sub(stand_in, text)
+    return _plain_words(text)
+
+
+def _plain_words(text: str) -> list[str]:
+    """Runs of letters and digits. A table over bytes is several times quicker than a pattern."""
+    if not text.isascii():
+        text = _OTHER_PUNCTUATION.sub(" ", text)
+    return text.encode().translate(_ONLY_WORDS).decode().split()
+
+
+def identifiers(text: str) -> list[str]:
+    """Words as a programmer reads them: dotted names, `$variables` and telling operators stay whole."""
+    return _IDENTIFIER.findall(text)
+
+
+def identifier_parts(identifier: str) -> list[str]:
+    """`pd.readCsv` gives itself, `pd`, `readcsv`, `read` and `csv`."""
+    parts = [identifier, *identifier.replace("-", ".").split(".")]
+    if not identifier.endswith(("#", "+")):
+        parts += _HUMP.findall(identifier)
+    return list(dict.fromkeys(part.lower() for part in parts if part))
+
+
+def matching_words(text: str, *, drop_stop_words: bool = True, stem: bool = False) -> list[str]:
+    """The matching report's cleaning. Stop words go before punctuation does, so "it?" survives."""
+    kept = [word for word in text.lower().split() if not (drop_stop_words and word in STOP_WORDS)]
+    words = _plain_words(" ".join(kept))
+    return [_stem(word) for word in words] if stem else words
+
+
+@lru_cache(maxsize=1 << 18)
+def _stem(word: str) -> str:
+    from nltk.stem import PorterStemmer  # slow to import, and few callers stem
+
+    return PorterStemmer().stem(word)

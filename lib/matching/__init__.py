@@ -1,0 +1,1 @@
+"""Matchers. Each has `index(corpus)`, then `search(queries, k)`, and a `model` label."""

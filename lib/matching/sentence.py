@@ -1,0 +1,119 @@
+"""Matchers that encode the whole sentence: SBERT and E5, as published or fine-tuned."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import nn
+
+from lib.data.pairs import Pairs
+from lib.data.text import matching_words, strip_accents
+from lib.data.vectors import WordVectors
+from lib.errors import TooLittleData
+from lib.matching.base import Hits, cosine_search
+from lib.pretrained import Pretrained
+from lib.training.loop import Recipe, train
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+
+
+@dataclass
+class Sbert:
+    encoder: Pretrained
+    cleaned: bool = False  # read the text without stop words and punctuation, as the report does
+    prefix: str = ""
+
+    @property
+    def model(self) -> str:
+        return self.encoder.name
+
+    @cached_property
+    def network(self) -> SentenceTransformer:
+        return self.encoder.sentence_transformer()
+
+    def text(self, question: str) -> str:
+        return self.prefix + (" ".join(matching_words(question)) if self.cleaned else question)
+
+    def embed(self, questions: Sequence[str]) -> np.ndarray:
+        texts = [self.text(question) for question in questions]
+        return self.network.encode(texts, batch_size=64, normalize_embeddings=True, show_progress_bar=False)
+
+    def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
+        """`vectors` are the corpus's embeddings, if they have been kept from an earlier time."""
+        self.vocabulary = set(self.encoder.tokenizer().get_vocab()).union(*map(self._words, corpus))
+        self.corpus = self._blanked(corpus, self.embed(corpus) if vectors is None else vectors)
+        return self
+
+    def search(self, queries: Sequence[str], k: int) -> Hits:
+        return cosine_search(self._blanked(queries, self.embed(queries)), self.corpus, k)
+
+    def _words(self, question: str) -> list[str]:
+        return matching_words(strip_accents(question), drop_stop_words=self.cleaned)
+
+    def _blanked(self, questions: Sequence[str], vectors: np.ndarray) -> np.ndarray:
+        """An encoder gives even noise a vector. A text with no word that it or the corpus knows gets none."""
+        known = [not self.vocabulary.isdisjoint(self._words(question)) for question in questions]
+        return vectors * np.array(known)[:, None]
+
+
+def cosine_loss(first: torch.Tensor, second: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
+    """Pull a pair's cosine to 1 if it is a duplicate, and to 0 if not, however alike its questions are."""
+    return nn.functional.mse_loss((first * second).sum(dim=1), is_duplicate)
+
+
+def ranking_loss(first: torch.Tensor, second: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
+    """Make each question pick its own duplicate from all those in the batch."""
+    return nn.functional.cross_entropy(20 * first @ second.T, torch.arange(len(first), device=first.device))
+
+
+@dataclass(kw_only=True)
+class FineTuned(Sbert):
+    loss: Literal["cosine", "ranking"]
+    recipe: Recipe
+    rows: int
+
+    def fit(self, pairs: Pairs) -> Self:
+        # One row a cluster: two in a batch would be told apart although they are duplicates.
+        table = pairs.duplicates.drop_duplicates("cluster1") if self.loss == "ranking" else pairs.rows
+        table = table.head(self.rows)
+        if len(table) < 16:
+            raise TooLittleData(f"it needs 16 pairs to train on, and there are {len(table)}")
+        texts = table[["question1", "question2"]].map(self.text).to_numpy()
+        labels = torch.tensor(table["is_duplicate"].to_numpy(np.float32))
+        criterion = ranking_loss if self.loss == "ranking" else cosine_loss
+
+        def loss(network: nn.Module, rows: np.ndarray) -> torch.Tensor:
+            first, second = self._forward(network, texts[rows].T.ravel()).chunk(2)
+            return criterion(first, second, labels[rows].to(first.device))
+
+        transformer: Any = self.network[0].auto_model
+        transformer.get_input_embeddings().requires_grad_(False)
+        train(self.network, len(table), loss, self.recipe)
+        return self
+
+    def _forward(self, network: nn.Module, texts: np.ndarray) -> torch.Tensor:
+        """Short and long texts go through apart, which saves most of the padding."""
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        parts = []
+        for rows in np.array_split(order, min(2, len(order))):
+            tokens = self.network.tokenizer(
+                texts[rows].tolist(), padding=True, truncation=True, max_length=128, return_tensors="pt"
+            )
+            parts.append(network(dict(tokens.to(self.network.device)))["sentence_embedding"])
+        return nn.functional.normalize(torch.cat(parts)[np.argsort(order)], dim=1)
+
+
+def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:
+    """Encode each word alone, and keep the leading principal components. Fewer columns are a smaller size."""
+    vectors = Sbert(encoder).embed(words).astype(np.float64)
+    vectors -= vectors.mean(axis=0)
+    axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :dimension]
+    matrix = vectors @ (axes * np.where(axes.sum(axis=0) < 0, -1, 1))  # an eigenvector's sign is arbitrary
+    matrix *= 0.6 / max(matrix[:, :50].std(), 1e-12)  # about GloVe's spread
+    return WordVectors(encoder.name, words, matrix.astype(np.float32))

@@ -1,0 +1,54 @@
+"""How much a word says about the tags, and how to spend few tokens on the words that say most."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lib.data.questions import Questions
+from lib.data.text import tagging_words
+from lib.data.vectors import count_words
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+BODY_CHARACTERS = 8000  # past this a body is mostly one log, repeated
+
+
+def informativeness(present: csr_array, labels: np.ndarray) -> np.ndarray:
+    """For each word (a column of `present`), how far its questions' tags are from the usual ones.
+
+    Counts are lowered by one and smoothed, so that a word gains nothing from a single question.
+    """
+    usual = (labels.sum(axis=0) + 0.5) / len(labels)
+    together = (present.T @ csr_array(labels, dtype=np.float32)).toarray()
+    given_word = (np.maximum(together - 1, 0) + 10 * usual) / (present.sum(axis=0)[:, None] + 10)
+    return (given_word * np.log(given_word / usual) - given_word + usual).sum(axis=1).astype(np.float32)
+
+
+def word_values(questions: Questions, tokenizer: Tokenizer) -> dict[str, float]:
+    """What each training word is worth: its informativeness, less if it takes many tokens."""
+    texts = questions.table["title"] + " " + questions.table["text"].str[:BODY_CHARACTERS]
+    words, present = count_words(list(dict.fromkeys(tagging_words(text))) for text in texts)
+    common = np.flatnonzero(present.sum(axis=0) >= 3)
+    words = [words[n] for n in common]
+    values = informativeness(present[:, common], questions.labels)
+    costs = [len(word) for word in tokenizer.encode_batch(words, add_special_tokens=False)]
+    return {w: float(value / cost**0.5) for w, value, cost in zip(words, values, costs, strict=True) if cost}
+
+
+def telling_tokens(
+    title: str, text: str, room: int, values: dict[str, float], tokens: dict[str, list[int]]
+) -> list[int]:
+    """The most valuable body words that fit in `room` tokens: each once, in their own order."""
+    in_title = set(tagging_words(title))
+    words = dict.fromkeys(tagging_words(text[:BODY_CHARACTERS]))
+    candidates = [word for word in words if word in values and word not in in_title]
+    kept = set()
+    for word in sorted(candidates, key=values.__getitem__, reverse=True):
+        if len(tokens[word]) <= room:
+            kept.add(word)
+            room -= len(tokens[word])
+    return [token for word in candidates if word in kept for token in tokens[word]]

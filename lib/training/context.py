@@ -1,0 +1,31 @@
+"""What a run lends to the methods inside it. None of it changes what they learn."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Context:
+    device: str = "cpu"
+    checkpoints: Path | None = None  # a folder; without one, training can't be resumed
+    progress: Callable[[int, int], None] = lambda done, total: None
+    resumed_seconds: float = 0.0  # training time that an interrupted run had already spent
+
+
+CONTEXT: ContextVar[Context] = ContextVar("context")
+
+
+def current() -> Context:
+    return CONTEXT.get(None) or Context()
+
+
+@contextmanager
+def using(context: Context) -> Iterator[None]:
+    token = CONTEXT.set(context)
+    try:
+        yield
+    finally:
+        CONTEXT.reset(token)

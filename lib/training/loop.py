@@ -1,0 +1,169 @@
+"""Train a network for a fixed number of steps, on one process or on several."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import nn
+
+from lib.training import checkpoint
+from lib.training.context import current
+
+if TYPE_CHECKING:
+    from accelerate import Accelerator
+
+CHECKPOINT_SECONDS = 45  # the most training that an interruption loses, but for a validation check
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A training budget. `batch` is the global batch, however many processes share it."""
+
+    epochs: float
+    batch: int
+    rate: float = 1e-3
+    head_rate: float | None = None  # for the parameters under `head`, if they learn at another rate
+    warm_up: float = 0.0  # the share of steps over which the rate rises; it then falls to zero
+    checks: int = 0  # validation checks, evenly spread; 0 is one an epoch
+    patience: int = 0  # stop after this many checks without a lower loss; 0 never stops
+    accumulate: int = field(default=1, compare=False)  # parts of a batch, where it is too large for memory
+    min_steps: int = 0  # a small training set gets more epochs
+    seed: int = 0
+
+    def steps(self, examples: int) -> int:
+        return max(1, self.min_steps, round(self.epochs * math.ceil(examples / self.batch)))
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        if not self.warm_up:
+            return 1.0
+        rising = max(1.0, self.warm_up * steps)
+        return min(1.0, (step + 1) / rising, (steps - step) / max(1.0, steps - rising))
+
+    def rows(self, step: int, examples: int) -> np.ndarray:
+        """The examples of one step. They follow from the seed alone, so a resumed run meets the same."""
+        epoch, batch = divmod(step, math.ceil(examples / self.batch))
+        return _order(self.seed, epoch, examples)[batch * self.batch : (batch + 1) * self.batch]
+
+
+@lru_cache(maxsize=1)
+def _order(seed: int, epoch: int, examples: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(examples)
+
+
+def train(
+    network: nn.Module,
+    examples: int,
+    loss: Callable[[nn.Module, np.ndarray], torch.Tensor],
+    recipe: Recipe,
+    validate: Callable[[], dict[str, float]] | None = None,
+) -> list[dict[str, float]]:
+    """Minimise `loss(network, rows)`, a mean over those rows, with Adam. Return the validation history.
+
+    With `validate`, the network ends with the weights that had the lowest validation `bce`.
+    """
+    context, engine = current(), _engine()
+    optimiser = _adam(network.to(engine.device), recipe)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    path = context.checkpoints and context.checkpoints / f"{type(network).__name__}.safetensors"
+    progress = checkpoint.restore(path, network, optimiser) if path else checkpoint.Progress()
+    context.resumed_seconds += progress.seconds
+    shared, stepper = engine.prepare(network, optimiser)
+
+    steps, per_epoch = recipe.steps(examples), math.ceil(examples / recipe.batch)
+    checks = recipe.checks or min(20, math.ceil(steps / per_epoch))
+    check_at = {math.ceil(steps * (n + 1) / checks) for n in range(checks)}
+    saved = time.monotonic()
+    started = saved - progress.seconds
+    while progress.step < steps and not _out_of_patience(progress.history, recipe.patience):
+        torch.manual_seed(recipe.seed * 1_000_003 + progress.step)  # dropout repeats after a resume
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * recipe.rate_factor(progress.step, steps)
+        _accumulate(engine, shared.train(), loss, recipe.rows(progress.step, examples), recipe.accumulate)
+        stepper.step()
+        stepper.zero_grad()
+        progress.step += 1
+        progress.seconds = time.monotonic() - started
+        context.progress(progress.step, steps)
+
+        if validate and progress.step in check_at:
+            scores = validate()
+            if all(scores["bce"] < earlier["bce"] for earlier in progress.history):
+                weights = checkpoint.trained_weights(network)
+                progress.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
+            progress.history.append({"step": progress.step, "epoch": progress.step / per_epoch, **scores})
+        if path and engine.is_main_process and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            checkpoint.save(path, network, optimiser, progress)
+            saved = time.monotonic()
+    network.load_state_dict(progress.best, strict=False)
+    engine.unwrap_model(shared, keep_fp32_wrapper=False).eval()
+    return progress.history
+
+
+def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64) -> np.ndarray:
+    """The network's outputs. Processes share the batches, and each row comes back exactly once."""
+    device = next(network.eval().parameters()).device
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    rank, world = (
+        (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
+    )
+    with torch.inference_mode():
+        outputs = {
+            start: network(torch.from_numpy(inputs[start : start + batch]).to(device)).float().cpu().numpy()
+            for start in range(rank * batch, len(inputs), world * batch)
+        }
+    if distributed:
+        from accelerate.utils import gather_object
+
+        outputs = dict(gather_object(list(outputs.items())))
+    return np.concatenate([outputs[start] for start in sorted(outputs)])
+
+
+def _engine() -> Accelerator:
+    from accelerate import Accelerator
+
+    device = current().device
+    precision = "no"
+    if device == "cuda":
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return Accelerator(cpu=device == "cpu", mixed_precision=precision)
+
+
+def _adam(network: nn.Module, recipe: Recipe) -> torch.optim.Adam:
+    by_rate: dict[float, list[nn.Parameter]] = {}
+    for name, weight in network.named_parameters():
+        if weight.requires_grad:
+            rate = recipe.head_rate if recipe.head_rate and name.startswith("head") else recipe.rate
+            by_rate.setdefault(rate, []).append(weight)
+    return torch.optim.Adam(
+        [{"params": weights, "lr": rate} for rate, weights in by_rate.items()], fused=True
+    )
+
+
+def _accumulate(
+    engine: Accelerator,
+    network: nn.Module,
+    loss: Callable[[nn.Module, np.ndarray], torch.Tensor],
+    rows: np.ndarray,
+    parts: int,
+) -> None:
+    """Leave the gradient of the whole batch's mean loss, whoever computed which part of it."""
+    mine = rows[engine.process_index :: engine.num_processes]
+    pieces = np.array_split(mine, max(1, min(parts, len(mine))))
+    for n, piece in enumerate(pieces, 1):
+        share = len(piece) * engine.num_processes / len(rows)  # gradients are averaged over processes
+        with engine.no_sync(network) if n < len(pieces) else nullcontext():
+            # A process with no rows must still take part, so it adds one at weight zero.
+            engine.backward(loss(network, piece if len(piece) else rows[:1]) * share)
+
+
+def _out_of_patience(history: list[dict[str, float]], patience: int) -> bool:
+    losses = [check["bce"] for check in history]
+    return bool(patience and losses) and len(losses) - 1 - int(np.argmin(losses)) >= patience

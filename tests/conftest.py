@@ -1,0 +1,62 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from lib.data import pairs, questions
+from lib.data.vectors import WordVectors
+from lib.study.run import RUN_VARIABLE, SAMPLE, WORKSPACE_VARIABLE
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+for variable in (RUN_VARIABLE, WORKSPACE_VARIABLE):
+    os.environ.pop(variable, None)
+
+
+@pytest.fixture(scope="session")
+def splits():
+    table, facts = questions.prepare(SAMPLE / "Questions.csv", 25, 10_000, 0)
+    whole = questions.Questions(table, tuple(facts["tags"]))
+    return {split: whole[(table["split"] == split).to_numpy()] for split in questions.SPLITS}
+
+
+@pytest.fixture(scope="session")
+def pair_splits():
+    rows, _ = pairs.prepare(SAMPLE / "quora_duplicate_questions.tsv", 10_000)
+    return {split: pairs.Pairs(rows[rows["split"] == split]) for split in questions.SPLITS}
+
+
+@pytest.fixture(scope="session")
+def random_vectors(splits):
+    words = sorted({"0", *" ".join(splits["train"].table["words"]).split()})
+    return WordVectors(
+        "random 16-d", words, np.random.default_rng(0).normal(size=(len(words), 16)).astype("f4")
+    )
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs question-study in a new process."""
+
+    def run(*arguments, **options):
+        line = [sys.executable, "-m", "lib", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, encoding="utf-8", **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, command):
+    """A workspace in which every notebook has run on the sample, and what the run printed."""
+    workspace = tmp_path_factory.mktemp("workspace")
+    done = command("--workspace", workspace)
+    assert done.returncode == 0, done.stderr
+    return workspace, done.stdout
+
+
+@pytest.fixture(scope="session")
+def workspace(finished):
+    return finished[0]

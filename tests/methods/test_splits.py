@@ -1,0 +1,59 @@
+from itertools import combinations
+
+import pandas as pd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lib.data import pairs, questions
+from lib.data.readers import Question
+
+
+def test_the_sample_is_large_and_varied_enough(splits, pair_splits):
+    assert sum(map(len, splits.values())) >= 1000
+    assert splits["train"].labels.sum(axis=0).min() >= 20 and len(splits["train"].tags) == 25
+    assert sum(len(part.rows) for part in pair_splits.values()) >= 600
+
+
+def test_splits_are_80_10_10_and_tags_stand_by_training_frequency(splits):
+    total = sum(map(len, splits.values()))
+    assert len(splits["test"]) == len(splits["validation"]) == round(total / 10)
+    counts = splits["train"].labels.sum(axis=0).tolist()
+    assert counts == sorted(counts, reverse=True)
+
+
+def test_a_repost_stands_in_one_split_only(tmp_path):
+    path = tmp_path / "posts.csv"
+    path.write_text(
+        "id,title,tags\n" + "".join(f"{n},Topic {n % 40}{'!' * (n // 40)},a\n" for n in range(120))
+    )
+    table, facts = questions.prepare(path, 5, 1000, 0)
+    assert len(table) == table["words"].nunique() == 40
+    assert facts["dropped"] == {"same words as another question": 80}
+
+
+def test_title_and_body_are_clipped_apart():
+    table = questions.clean([Question("1", "t " * 50, "<p>" + "b " * 400 + "</p>", ("C#",))])
+    assert table["words"][0].split() == ["t"] * 35 + ["b"] * 300
+    assert table["tags"][0] == ["C#"]
+
+
+def test_two_workers_give_the_same_table():
+    posts = [Question(str(n), f"Title {n}", f"<p>It's {n}</p>", ()) for n in range(4100)]
+    pd.testing.assert_frame_equal(questions.clean(posts, 2), questions.clean(posts))
+
+
+def test_a_late_row_joins_clusters_across_the_whole_file():
+    rows = [("a", "b", True), ("c", "d", True), ("e", "f", False), ("b", "c", True), ("g", "h", True)]
+    test, later = pairs.take_corpus(pairs.with_clusters(pd.DataFrame(rows, columns=pairs.PAIR_COLUMNS)), 2)
+    task = pairs.Pairs(test)
+    assert (task.corpus, task.queries) == (["b", "d"], ["a", "c"])
+    assert len({*task.corpus_clusters, *task.query_clusters}) == 1
+    assert later["question1"].tolist() == ["e", "g"]
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 60).map(str)] * 2, st.booleans()), min_size=1, max_size=60))
+def test_no_question_or_cluster_stands_in_two_splits(rows):
+    test, later = pairs.take_corpus(pairs.with_clusters(pd.DataFrame(rows, columns=pairs.PAIR_COLUMNS)), 4)
+    for a, b in combinations([test, *pairs.take_corpus(later, 4)], 2):
+        for first, second in (("question1", "question2"), ("cluster1", "cluster2")):
+            assert not {*a[first], *a[second]} & {*b[first], *b[second]}

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as reference
+from sklearn.neighbors import KNeighborsClassifier
+
+from lib.data.questions import Questions
+from lib.errors import TooLittleData
+from lib.tagging import metrics
+from lib.tagging.base import Prior
+from lib.tagging.informative import telling_tokens
+from lib.tagging.knn import Knn, mean_vectors
+from lib.tagging.linear import Linear
+from lib.tagging.word_networks import LARGE, SMALL, WordTagger, masked_max
+from lib.training.loop import Recipe
+
+
+@given(st.integers(0, 10_000))
+def test_scores_agree_with_scikit_learn(seed):
+    random = np.random.default_rng(seed)
+    probabilities, labels = random.random((30, 12)), random.random((30, 12)) < 0.3
+    labels[0] = True
+    chosen = probabilities >= np.sort(probabilities, axis=1)[:, [-5]]
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(labels, chosen, average="micro")
+    assert metrics.scores(probabilities, labels) == pytest.approx(
+        {
+            "recall_at_5": recall,
+            "precision_at_5": precision,
+            "f1_at_5": f1,
+            "macro_recall_at_5": reference.recall_score(labels, chosen, average="macro"),
+            "precision_at_1": np.mean(
+                [row[p.argmax()] for row, p in zip(labels, probabilities, strict=True)]
+            ),
+            "bce": reference.log_loss(labels.ravel(), probabilities.ravel()),
+        }
+    )
+
+
+def test_a_tie_goes_to_the_more_frequent_tag():
+    assert metrics.top_tags(np.array([[0, 0, 0, 0, 0, 0, 1.0]])).tolist() == [[1, 1, 1, 1, 0, 0, 1]]
+
+
+def test_the_vote_needs_a_strict_majority_and_pays_100_for_a_mistake():
+    scores = metrics.vote_scores(np.array([[0.5, 0.75, 0, 0]]), np.array([[True, True, False, False]]))
+    assert scores == pytest.approx({"vote_recall": 0.5, "vote_f1": 2 / 3, "vote_bce": 25})
+
+
+def test_the_f1_ceiling_for_two_tags_a_question():
+    assert metrics.f1_ceiling(np.tile([True] * 2 + [False] * 8, (3, 1))) == pytest.approx(4 / 7)
+
+
+@pytest.mark.parametrize("k", [1, 4, 16, 128])
+def test_knn_agrees_with_scikit_learn(splits, random_vectors, k):
+    train, test = splits["train"], splits["test"]
+    theirs = KNeighborsClassifier(k).fit(mean_vectors(train, random_vectors), train.labels)
+    shares = Knn(random_vectors, k).fit(train, test).probabilities(test)
+    points = mean_vectors(test, random_vectors)
+    np.testing.assert_allclose(shares, np.stack([tag[:, 1] for tag in theirs.predict_proba(points)], axis=1))
+    assert ((shares > 0.5) == theirs.predict(points)).all()
+
+
+def test_the_mean_leaves_out_unknown_words_and_padding(random_vectors):
+    means = mean_vectors(Questions.from_texts(["python zzqq java", "zzqq"]), random_vectors)
+    np.testing.assert_allclose(means[0], random_vectors.lookup(["python", "java"])[0].mean(axis=0), rtol=1e-5)
+    assert not means[1].any()
+
+
+def test_knn_says_when_it_has_too_few_neighbours(splits, random_vectors):
+    with pytest.raises(TooLittleData, match="128 training questions, and there are 50"):
+        Knn(random_vectors, 128).fit(splits["train"][:50], splits["validation"])
+
+
+def test_linear_reads_the_text_and_copes_with_none(splits):
+    train, validation, test = splits.values()
+    tagger = Linear().fit(train, validation)
+    ours, prior = (
+        metrics.scores(t.probabilities(test), test.labels) for t in (tagger, Prior().fit(train, validation))
+    )
+    assert ours["recall_at_5"] > prior["recall_at_5"] + 0.4 and ours["bce"] < prior["bce"]
+    answers = tagger.probabilities(Questions.from_texts(["", "zzqq", "git rebase my branch"]))
+    assert np.isfinite(answers).all() and train.tags[answers[2].argmax()] == "git"
+
+
+def network(vectors, **design):
+    return WordTagger(vectors=vectors, recipe=Recipe(1, 32), **design)
+
+
+def test_the_reports_networks_have_the_sizes_worked_out_on_paper(splits, random_vectors):
+    def weights(**design):
+        built = network(random_vectors, **design).build(splits["train"])
+        return sum(weight.numel() for weight in built.parameters() if weight.requires_grad)
+
+    tail = 257 * 25
+    assert (
+        weights(reader="flatten", hidden=LARGE) == 5361 * 2048 + 2049 * 1024 + 1025 * 512 + 513 * 256 + tail
+    )
+    lstm = 2 * 4 * 256 * ((16 + 256 + 2) + 2 * (512 + 256 + 2))
+    assert (
+        weights(reader="forward-state", hidden=SMALL, width=256, layers=3)
+        == lstm + 257 * 512 + 513 * 256 + tail
+    )
+
+
+def test_padding_is_the_word_zero_but_a_real_zero_is_no_padding(splits, random_vectors):
+    tagger = network(random_vectors, reader="flatten", words=3)
+    numbers = tagger.encode(Questions.from_texts(["0 zzqq"]))
+    vectors = tagger.build(splits["train"]).embedding(torch.from_numpy(numbers))[0]
+    assert numbers[0, 0] != numbers[0, 2] and vectors[0].equal(vectors[2]) and not vectors[1].any()
+
+
+def test_masked_pooling_ignores_padding():
+    states = torch.tensor([[[-1.0], [9.0]], [[3.0], [4.0]]])
+    assert masked_max(states, torch.tensor([[True, False], [False, False]])).tolist() == [[-1], [0]]
+
+
+def test_shuffling_changes_the_order_and_nothing_else(splits, random_vectors):
+    ordered, shuffled = (
+        network(random_vectors, reader="flatten", words=40, shuffled=choice).encode(splits["test"])
+        for choice in (False, True)
+    )
+    assert (np.sort(ordered) == np.sort(shuffled)).all() and (ordered != shuffled).any(axis=1).all()
+    assert ((ordered == 0) == (shuffled == 0)).all()
+
+
+def test_the_most_telling_words_that_fit_are_kept_in_their_order():
+    values, tokens = (
+        {"a": 1, "b": 5, "c": 3, "d": 9, "e": 4},
+        {"a": [1], "b": [2, 2], "c": [3], "d": [4], "e": [5, 5]},
+    )
+    assert telling_tokens("d", "c a d b b e unknown", 3, values, tokens) == [3, 2, 2]

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+
+from lib.training import loop
+from lib.training.context import Context, using
+from lib.training.loop import Recipe, train
+
+INPUTS = torch.randn(50, 4, generator=torch.Generator().manual_seed(0))
+
+
+def trained(recipe, losses=None, dropout=0.0):
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(dropout), torch.nn.Linear(8, 1))
+    seen = []
+
+    def validate():
+        seen.append(torch.nn.utils.parameters_to_vector(network.parameters()).detach())
+        return {"bce": losses[len(seen) - 1] if losses else network.eval()(INPUTS).square().mean().item()}
+
+    history = train(
+        network, len(INPUTS), lambda net, rows: net(INPUTS[rows]).square().mean(), recipe, validate
+    )
+    return torch.nn.utils.parameters_to_vector(network.parameters()), history, seen
+
+
+def test_an_epoch_meets_every_example_once():
+    recipe = Recipe(2, 16)
+    assert recipe.steps(50) == 8
+    assert sorted(np.concatenate([recipe.rows(step, 50) for step in range(4, 8)])) == list(range(50))
+
+
+def test_the_rate_warms_up_and_then_falls():
+    factors = [Recipe(1, 1, warm_up=0.2).rate_factor(step, 10) for step in range(10)]
+    assert factors == pytest.approx([0.5, 1, *(n / 8 for n in range(8, 0, -1))])
+
+
+def test_early_stopping_keeps_the_best_weights():
+    weights, history, seen = trained(Recipe(9, 16, patience=2), losses=[3, 1, 2, 1.5, 0])
+    assert len(history) == 4 and weights.equal(seen[1])
+
+
+def test_a_batch_in_parts_gives_the_same_weights():
+    torch.testing.assert_close(trained(Recipe(3, 16, accumulate=5))[0], trained(Recipe(3, 16))[0])
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, damaged):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    recipe, steps = Recipe(4, 16, warm_up=0.2), []
+
+    def interrupt(step, total):
+        if step == 11:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), using(Context(checkpoints=tmp_path, progress=interrupt)):
+        trained(recipe, dropout=0.5)
+    if damaged:
+        path = next(tmp_path.glob("*.safetensors"))
+        path.write_bytes(path.read_bytes()[:-4] + b"oops")
+    with using(Context(checkpoints=tmp_path, progress=lambda step, total: steps.append(step))):
+        weights, history, _ = trained(recipe, dropout=0.5)
+    unbroken = trained(recipe, dropout=0.5)
+    assert steps[0] == (1 if damaged else 11)
+    assert weights.equal(unbroken[0]) and history == unbroken[1]
