@@ -1,0 +1,23 @@
+"""question-study: how machines read questions.
+
+What `__all__` lists is public and will last. The modules below it are the notebooks' workings.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from lib.errors import StudyError
+
+if TYPE_CHECKING:
+    from lib.asking import load_matcher, load_tagger
+    from lib.study.study import open_study
+
+__all__ = ["StudyError", "load_matcher", "load_tagger", "open_study"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` and `inspect` don't wait for torch."""
+    from importlib import import_module
+
+    if name not in __all__:
+        raise AttributeError(f"module 'lib' has no attribute {name!r}")
+    return getattr(import_module("lib.study.study" if name == "open_study" else "lib.asking"), name)

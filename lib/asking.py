@@ -1,0 +1,131 @@
+"""Your own questions in; tags and duplicates out. `question-study tag` and `match` are built on this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lib.data.questions import Questions
+from lib.data.readers import read_corpus
+from lib.errors import StudyError
+from lib.matching.base import NOTHING, Matcher
+from lib.study import matchers
+from lib.study.cache import Cache
+from lib.study.indexes import indexed
+from lib.study.run import choose_device, find_run, find_workspace
+from lib.study.settings import load_settings
+from lib.tagging import saved
+from lib.tagging.best import BestTagger
+from lib.tagging.metrics import TOP
+from lib.training.context import Context, using
+
+
+class QuestionTagger:
+    def __init__(self, tagger: BestTagger) -> None:
+        self._tagger = tagger
+
+    def tag(self, question: str) -> list[dict[str, Any]]:
+        """The five most probable tags, as `{"tag", "probability"}`. The first line is read as the title."""
+        return self.tag_many([question])[0]
+
+    def tag_many(self, questions: Iterable[str]) -> list[list[dict[str, Any]]]:
+        return most_probable(self._tagger, Questions.from_texts(_texts(questions)))
+
+
+class QuestionMatcher:
+    def __init__(self, matcher: Matcher, corpus: Sequence[tuple[str, str]]) -> None:
+        self._matcher, self._corpus = matcher, corpus
+
+    def match(self, question: str, top: int = 5) -> list[dict[str, Any]]:
+        """The likeliest duplicates in the corpus, as `{"id", "text", "score"}`, best first."""
+        return self.match_many([question], top)[0]
+
+    def match_many(self, questions: Iterable[str], top: int = 5) -> list[list[dict[str, Any]]]:
+        if top < 1:
+            raise StudyError(f"top is {top}, and must be at least 1.")
+        queries = [" ".join(question.split()) for question in _texts(questions)]
+        if not queries:
+            return []
+        hits = self._matcher.search(queries, min(top, len(self._corpus)))
+        return [
+            [
+                {
+                    "id": self._corpus[position][0],
+                    "text": self._corpus[position][1],
+                    "score": round(float(score), 6),
+                }
+                for position, score in zip(positions, scores, strict=True)
+                if position != NOTHING
+            ]
+            for positions, scores in zip(*hits, strict=True)
+        ]
+
+
+def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = None) -> QuestionTagger:
+    """The `best` tagger of the named run, or of the last one."""
+    return QuestionTagger(best_tagger(name, workspace))
+
+
+def load_matcher(
+    corpus: str | os.PathLike | Iterable[str],
+    name: str | None = None,
+    workspace: str | os.PathLike | None = None,
+) -> QuestionMatcher:
+    """The `best` matcher over a file or a list of questions. Its index is kept for the next time.
+
+    Where there is no run, the matcher is untrained, and ranks by cosine alone.
+    """
+    if isinstance(corpus, str | os.PathLike):
+        entries = read_corpus(Path(corpus))
+    else:
+        entries = [(str(n), " ".join(text.split())) for n, text in enumerate(_texts(corpus), 1)]
+    if not entries:
+        raise StudyError("The corpus is empty. Give at least one question to search in.")
+    folder = find_workspace(workspace)
+    run = find_run(folder, name)
+    cache = Cache(folder / "data" / "cache", choose_device("auto"))
+    with using(Context(cache.device)):
+        matcher = matchers.best(run.settings if run else load_settings("laptop"), 0)
+        if run and (run.folder / "matcher").is_dir():
+            matcher.load(run.folder / "matcher")
+        return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries)
+
+
+def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> BestTagger:
+    folder = find_workspace(workspace)
+    if name and (folder / "results" / name / "tagger").is_dir():  # also a tagger that was copied here alone
+        place = folder / "results" / name
+    elif (run := find_run(folder, name)) and (run.folder / "tagger").is_dir():
+        place = run.folder
+    else:
+        others = sorted(path.parent.name for path in folder.glob("results/*/tagger"))
+        raise StudyError(
+            (f"The run {run.name} has no tagger. " if run else "There is no tagger yet. ")
+            + "`question-study run --only 04` makes one; add --profile laptop or --questions FILE for real data."
+            + (f" Or choose another run with --name: {', '.join(others)}." if others else "")
+        )
+    with using(Context(choose_device("auto"))):
+        return saved.load_tagger(place / "tagger")
+
+
+def most_probable(tagger: BestTagger, questions: Questions) -> list[list[dict[str, Any]]]:
+    if not len(questions):
+        return []
+    return [
+        [
+            {"tag": tagger.tags[n], "probability": round(float(row[n]), 6)}
+            for n in np.argsort(-row, kind="stable")[:TOP]
+        ]
+        for row in tagger.probabilities(questions)
+    ]
+
+
+def _texts(questions: Iterable[str]) -> list[str]:
+    texts = [questions] if isinstance(questions, str) else list(questions)
+    if wrong := [text for text in texts if not isinstance(text, str)]:
+        raise StudyError(f"A question must be text, and {wrong[0]!r} is not.")
+    return [text.encode(errors="replace").decode() for text in texts]  # a shell can pass lone surrogates

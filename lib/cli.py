@@ -1,0 +1,133 @@
+"""The command line: its arguments, and how errors reach the user."""
+
+import argparse
+import errno
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+from lib import commands
+from lib.errors import DISK_FULL, NotebookFailed, StudyError
+from lib.study.settings import PROFILES
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="question-study",
+        description="A study of how machines read questions. With no command, it does `run`.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=metadata.version("question-study"))
+    subparsers = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.add_argument("--workspace", metavar="DIR", help="holds data/, figures/ and results/")
+        sub.add_argument(
+            "--name", metavar="RUN", help="the run's name; other commands default to the last run"
+        )
+        return sub
+
+    run = command("run", "run the notebooks, computing what isn't cached")
+    train = command("train", "train taggers into the cache, also under `accelerate launch`")
+    train.add_argument("methods", nargs="+", metavar="METHOD")
+    for sub in (run, train):
+        sub.add_argument(
+            "--profile", choices=PROFILES, help="default: laptop if there is real data, else sample"
+        )
+        sub.add_argument(
+            "--data", type=Path, metavar="DIR", help="read the real data here, and download none"
+        )
+        sub.add_argument("--questions", type=Path, metavar="FILE", help="your own tagged questions")
+        sub.add_argument("--pairs", type=Path, metavar="FILE", help="your own labelled pairs")
+        sub.add_argument("--vectors", type=Path, metavar="FILE", help="your own word vectors, as text")
+        sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
+        sub.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    run.add_argument("--only", metavar="02,05", help="only these notebooks")
+    run.add_argument("--dry-run", action="store_true", help="print settings, downloads and expected time")
+
+    fetch = command("fetch", "download data and models now, for a machine that goes offline")
+    fetch.add_argument("--profile", choices=PROFILES, default="laptop")
+    fetch.add_argument(
+        "--only", choices=("pairs", "models"), help="only the question pairs, or only the models"
+    )
+    command("lab", "open JupyterLab on the last run; further options go to JupyterLab")
+
+    inspect = command("inspect", "say what a file holds and which rows would be dropped")
+    inspect.add_argument("file", type=Path, metavar="FILE")
+    inspect.add_argument("--head", type=int, default=5, metavar="N", help="records to show")
+    tag, match = (
+        command("tag", "suggest tags for questions"),
+        command("match", "find a question's duplicates"),
+    )
+    for sub in (tag, match):
+        source = sub.add_mutually_exclusive_group(required=True)
+        source.add_argument("text", nargs="?", metavar="TEXT")
+        source.add_argument("--file", type=Path, help="a table of questions, or a .txt with one a line")
+    match.add_argument(
+        "--corpus", type=Path, required=True, metavar="FILE", help="the questions to search in"
+    )
+    match.add_argument("--top", type=int, default=5, metavar="K")
+    for sub in (inspect, tag, match):
+        sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    command("publish", "put a finished run's outputs into notebooks/ and the docs")
+    command("course", "write the student edition").add_argument("folder", type=Path, metavar="DIR")
+    cache = command("cache", "see, clear, export or import what has been computed")
+    cache.add_argument("action", choices=("list", "clear", "export", "import"))
+    cache.add_argument(
+        "target", nargs="?", metavar="FILE", help="for list and clear: the start of entries' names"
+    )
+    cache.add_argument(
+        "--pairs", type=Path, metavar="FILE", help="for import: your copy of the question pairs"
+    )
+    cache.add_argument("--data", type=Path, metavar="DIR", help="for import: a folder that holds them")
+    return top
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    top, given, shared = parser(), list(arguments), list[str]()
+    while given and given[0].partition("=")[0] in ("--workspace", "--name"):  # they may precede the command
+        count = 1 if "=" in given[0] else 2
+        shared, given = shared + given[:count], given[count:]
+    if not given or (given[0].startswith("-") and given[0] not in ("-h", "--help", "--version")):
+        given.insert(0, "run")
+    options, extra = top.parse_known_args([given[0], *shared, *given[1:]])
+    if extra and options.command == "cache" and options.target is None and not extra[0].startswith("-"):
+        options.target = extra.pop(0)  # argparse gives up on an optional positional that follows an option
+    if extra and options.command != "lab":
+        top.error(f"unrecognized arguments: {' '.join(extra)}")
+    options.extra = extra
+    return options
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse(sys.argv[1:] if arguments is None else arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    usual = signal.signal(
+        signal.SIGTERM, signal.default_int_handler
+    )  # a cluster's notice ends a run as Ctrl-C does
+    try:
+        getattr(commands, options.command)(options)
+    except KeyboardInterrupt:
+        return _fail("Interrupted. The same command goes on from here.", 130)
+    except BrokenPipeError:  # as in `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except StudyError as error:
+        return _fail(f"error: {error}", 2)
+    except NotebookFailed as error:
+        return _fail(f"error: {error}", 1)
+    except OSError as error:
+        return _fail(f"error: {DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else error}", 2)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    return 0
+
+
+def _fail(message: str, code: int) -> int:
+    print(message, file=sys.stderr)
+    return code

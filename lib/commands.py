@@ -1,0 +1,246 @@
+"""What each command does. Imports stand inside them, so that a quick command stays quick."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lib.errors import StudyError
+from lib.study.run import CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
+
+if TYPE_CHECKING:
+    from lib.study.planning import Plan
+
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a question must not be able to steer the terminal
+
+
+def run(options: Namespace) -> None:
+    plan = _plan(options)
+    from lib.study import runner
+
+    if options.dry_run:
+        runner.dry_run(plan, options.only)
+    else:
+        runner.run_study(runner.prepare(plan, options.only), options.only)
+
+
+def train(options: Namespace) -> None:
+    from lib.study.study import Study
+
+    study = Study(_plan(options).prepare(), noting=False)
+    for name in options.methods:
+        for seed in study.tagging.seeds(name):
+            entry = study.tagging.fit(name, seed)
+            if os.environ.get("RANK", "0") == "0":
+                print(
+                    f"{name}, seed {seed}: in the cache; training took {entry.about['training']['seconds']:.0f} s"
+                )
+
+
+def fetch(options: Namespace) -> None:
+    from lib.study import models
+    from lib.study.planning import Plan, Request
+
+    plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
+    if options.only != "pairs":
+        models.fetch(models_of(plan.settings, plan.tasks), print)
+    if options.only != "models":
+        from lib.data import downloads
+
+        downloads.fetch([name for name in plan.to_fetch if options.only in (None, name)], plan.raw)
+    print(f"The {options.only or 'data and models'} of the {plan.profile} profile are in place.")
+
+
+def lab(options: Namespace) -> None:
+    from lib.course.edition import copy_notebooks
+    from lib.study.notebooks import kernel_environment
+    from lib.study.run import COURSE_MARKER
+
+    workspace = find_workspace(options.workspace)
+    last = find_run(workspace, options.name)
+    copy_notebooks(workspace / "notebooks", ("solution",) if (workspace / COURSE_MARKER).exists() else ())
+    print(
+        f"JupyterLab uses the run {last.name}."
+        if last
+        else "There is no run yet: the first notebook starts one."
+    )
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
+    command.append("--LabApp.default_url=/lab/tree/notebooks")
+    environment = os.environ | kernel_environment(workspace, last.name if last else None)
+    if os.name == "posix":
+        os.execve(sys.executable, command, environment)
+    subprocess.run(command, env=environment, check=False)
+
+
+def inspect(options: Namespace) -> None:
+    from lib.data.readers import inspect_file
+
+    found = inspect_file(options.file, options.head)
+    if options.json:
+        print(json.dumps(found))
+        return
+    print(
+        f"{options.file}: {found['rows']:,} rows of {found['kind']}. Dropped: {_counted(found['dropped'])}."
+    )
+    if found["head"]:
+        rows = [
+            [" ".join(v) if isinstance(v, list) else v for v in record.values()] for record in found["head"]
+        ]
+        _print_table(list(found["head"][0]), rows)
+
+
+def tag(options: Namespace) -> None:
+    if options.text is not None and not options.text.strip():
+        raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
+    from lib.asking import best_tagger, most_probable
+    from lib.data.questions import Questions, clean
+    from lib.data.readers import read_questions
+
+    tagger, dropped = best_tagger(options.name, options.workspace), Counter[str]()
+    batches: Iterable[Questions]
+    if options.file:
+        rows = read_questions(options.file, dropped, need_tags=False)
+        batches = (Questions(clean(batch)) for batch in iter(lambda: list(islice(rows, 2048)), []))
+    else:
+        batches = [Questions.from_texts([options.text.encode(errors="replace").decode()])]
+    for questions in batches:
+        answers = list(
+            zip(
+                questions.table["id"], questions.table["title"], most_probable(tagger, questions), strict=True
+            )
+        )
+        if options.json:
+            print(*(json.dumps({"id": key, "tags": tags}) for key, _, tags in answers), sep="\n")
+        else:
+            lines = [
+                (key, title, "  ".join(f"{t['tag']} {t['probability']:.2f}" for t in tags))
+                for key, title, tags in answers
+            ]
+            _print_table(["id", "question", "tags and their probabilities"], lines)
+    _say_dropped(options.file, dropped)
+
+
+def match(options: Namespace) -> None:
+    from lib.asking import load_matcher
+    from lib.data.readers import read_corpus
+
+    if options.top < 1:
+        raise StudyError(f"--top {options.top}: it must be at least 1.")
+    queries = [text for _, text in read_corpus(options.file)] if options.file else [options.text]
+    found = load_matcher(options.corpus, options.name, options.workspace).match_many(queries, options.top)
+    for query, matches in zip(queries, found, strict=True):
+        if options.json:
+            print(json.dumps({"query": query, "matches": matches}))
+        elif matches:
+            print(CONTROL.sub(" ", query))
+            _print_table(
+                ["score", "id", "question"], [(f"{m['score']:.3f}", m["id"], m["text"]) for m in matches]
+            )
+        else:
+            print(
+                f"{CONTROL.sub(' ', query)}\n  No match: it has no word that the corpus or the encoder knows.\n"
+            )
+
+
+def publish(options: Namespace) -> None:
+    from lib.study import publish
+
+    if CHECKOUT is None:
+        raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
+    workspace = find_workspace(options.workspace)
+    last = _last_run(options)
+    chosen = last if options.name or last.origin == "real" else stored_run(workspace, "laptop") or last
+    publish.publish(chosen, CHECKOUT)
+    print(
+        f"Published {chosen.name} to notebooks/, figures/reference/, results/reference/, docs/ and README.md."
+    )
+
+
+def course(options: Namespace) -> None:
+    from lib.course.edition import write_edition
+
+    written = write_edition(options.folder)
+    print(
+        f"Wrote {len(written)} notebooks to {options.folder / 'notebooks'}. Any that were there are untouched."
+    )
+
+
+def cache(options: Namespace) -> None:
+    from lib.study.cache import ABOUT, Cache, files_in
+    from lib.study.progress import duration
+    from lib.study.storage import read_json
+
+    workspace = find_workspace(options.workspace)
+    store, prefix = Cache(workspace / "data" / "cache"), options.target or ""
+    if options.action == "list":
+        sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
+        took = {path: read_json(path / ABOUT, {}).get("seconds") for path in sizes}
+        rows = [
+            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if took[p] else "unfinished")
+            for p, size in sizes.items()
+        ]
+        _print_table(["entry", "MB", "took"], rows)
+        print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.folder}")
+    elif options.action == "clear":
+        print(f"Removed {len(store.clear(prefix))} entries. Results and downloaded data are untouched.")
+    elif not options.target:
+        raise StudyError(f"`cache {options.action}` needs a FILE.")
+    else:
+        from lib.study import transfer
+
+        path = Path(options.target)
+        if options.action == "export":
+            transfer.export_run(_last_run(options), path)
+            print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
+        else:
+            imported = transfer.import_run(path, workspace, options.name, options.pairs, options.data)
+            print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
+
+
+def _plan(options: Namespace) -> Plan:
+    from lib.study.planning import Request, plan_for
+
+    given = {
+        key: getattr(options, key)
+        for key in ("name", "profile", "data", "questions", "pairs", "vectors", "device")
+    }
+    return plan_for(Request(find_workspace(options.workspace), changes=tuple(options.set), **given))
+
+
+def _last_run(options: Namespace) -> Run:
+    if found := find_run(find_workspace(options.workspace), options.name):
+        return found
+    raise StudyError("There is no run yet. `question-study run` makes one.")
+
+
+def _counted(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
+
+
+def _say_dropped(path: Path | None, dropped: dict[str, int]) -> None:
+    if dropped:
+        print(f"Dropped from {path}: {_counted(dropped)}.", file=sys.stderr)
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]], widest: int = 60) -> None:
+    """Every column but the last is cut to a width that fits a terminal."""
+    lines = [[CONTROL.sub(" ", str(cell)) for cell in row] for row in [header, *rows]]
+    widths = [min(widest, max(map(len, column))) for column in zip(*lines, strict=True)]
+    for *cells, last in lines:
+        cut = [
+            cell if len(cell) <= width else cell[: width - 3] + "..."
+            for cell, width in zip(cells, widths, strict=False)
+        ]
+        print(
+            "  " + "  ".join([*(cell.ljust(width) for cell, width in zip(cut, widths, strict=False)), last])
+        )
+    print()

@@ -1,0 +1,1 @@
+"""Teaching: the exercises' checks, and the student edition."""

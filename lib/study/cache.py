@@ -1,0 +1,148 @@
+"""Costly steps on disk: a folder each, written whole or not at all, and checked when read."""
+
+import os
+import re
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from lib.study import storage
+from lib.study.fingerprint import UnknownCode, fingerprint
+from lib.training.context import Context, current, using
+
+ABOUT = "entry.json"
+WORK = ".work"  # the suffix of an unfinished step's folder, which holds its checkpoint
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    about: dict[str, Any]  # step, seconds, device, the files' checksums, and what the step returned
+
+    def __truediv__(self, name: str) -> Path:
+        return self.folder / name
+
+
+@dataclass
+class Timer:
+    """Wall-clock and processor seconds of the work done inside `with timer.running():`."""
+
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        context = current()
+        wall, cpu, resumed = time.perf_counter(), time.process_time(), context.resumed_seconds
+        yield
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        whole = wall + context.resumed_seconds - resumed
+        self.seconds += whole
+        self.cpu_seconds += cpu * whole / max(wall, 1e-9)
+
+
+@dataclass
+class Cache:
+    folder: Path
+    device: str = "cpu"
+    on_progress: Callable[[str, int, int], None] = lambda step, done, total: None
+    on_use: Callable[[Entry], None] = lambda entry: None
+    _checked: dict[Path, Entry] = field(default_factory=dict, repr=False)
+
+    def step(
+        self, name: str, key: Any, build: Callable[[Path], dict | None], *, shared: bool = False
+    ) -> Entry:
+        """The entry for `key`. If there is none, `build(folder)` writes its files and returns its facts.
+
+        A `shared` step is built by all the processes of a distributed launch together, and kept by the first.
+        """
+        try:
+            digest = fingerprint(key, self.device == "mps")  # MPS has had faults: keep its results apart
+        except UnknownCode:  # a method from a notebook: train it every time, never serve an old result
+            digest = os.urandom(8).hex()
+        folder = self.folder / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())}-{digest[:16]}"
+        if not (folder in self._checked and folder.exists()):
+            entry = read_entry(folder)
+            if entry is None and shared and os.environ.get("RANK", "0") != "0":
+                with tempfile.TemporaryDirectory() as scratch:
+                    return self._build(name, folder, Path(scratch), build)
+            self._checked[folder] = entry or self._build_once(name, folder, build)
+            self.on_use(self._checked[folder])
+        return self._checked[folder]
+
+    def _build_once(self, name: str, folder: Path, build: Callable[[Path], dict | None]) -> Entry:
+        self.on_progress(name, 0, 0)
+        with storage.lock(folder):
+            if entry := read_entry(folder):  # another process built it while this one waited
+                return entry
+            work = folder.with_suffix(WORK)
+            output = work / "output"
+            storage.remove(output)
+            output.mkdir(parents=True)
+            try:
+                entry = self._build(name, folder, output, build)
+                storage.write_json(output / ABOUT, entry.about)
+                storage.remove(folder)
+                output.rename(folder)
+            except BaseException:
+                storage.remove(output if any(work.glob("*.safetensors")) else work)
+                raise
+            storage.remove(work)
+        self.on_progress("", 0, 0)
+        return replace(entry, folder=folder)
+
+    def _build(self, name: str, folder: Path, output: Path, build: Callable[[Path], dict | None]) -> Entry:
+        context = Context(self.device, folder.with_suffix(WORK))
+        context.progress = lambda done, total: self.on_progress(name, done, total)
+        timer = Timer()
+        with using(context), timer.running():
+            facts = build(output) or {}
+        files = {path.relative_to(output).as_posix(): checksum(path) for path in files_in(output)}
+        about = {"step": name, **vars(timer), "device": self.device, "files": files, **facts}
+        about["processes"] = int(os.environ.get("WORLD_SIZE", 1))
+        return Entry(output, about | {"checksum": fingerprint(about)})
+
+    def entries(self, prefix: str = "") -> list[Path]:
+        """The folders of the steps whose name starts with `prefix`, finished or not."""
+        return sorted(
+            path for path in self.folder.glob("*") if path.is_dir() and path.name.startswith(prefix)
+        )
+
+    def clear(self, prefix: str = "") -> list[Path]:
+        """Remove the entries whose name starts with `prefix`, but none that is being built."""
+        removed = []
+        for path in self.entries(prefix):
+            with suppress(Timeout), storage.lock(path.with_suffix("")).acquire(timeout=0):
+                storage.remove(path)
+                removed.append(path)
+        return removed
+
+
+def read_entry(folder: Path) -> Entry | None:
+    """The entry in `folder`, unless it is missing or any part of it is damaged."""
+    about = storage.read_json(folder / ABOUT)
+    try:
+        whole = about["checksum"] == fingerprint({key: about[key] for key in about if key != "checksum"})
+        whole = whole and all(checksum(folder / name) == wanted for name, wanted in about["files"].items())
+    except (OSError, KeyError, TypeError):
+        return None
+    return Entry(folder, about) if whole else None
+
+
+def checksum(path: Path) -> int:
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 18):
+            value = zlib.crc32(block, value)
+    return value
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())

@@ -1,0 +1,53 @@
+"""Showing things in a notebook: sentences built from results, and code from its live source."""
+
+import html
+import inspect
+import re
+import textwrap
+from typing import Any
+
+import pandas as pd
+from IPython.display import Markdown, display
+
+from lib.study.statistics import Estimate
+
+
+def configure() -> None:
+    pd.set_option("display.html.use_mathjax", False)  # a question's $x$ stays as it was typed
+    pd.set_option("display.max_colwidth", 300)
+    pd.set_option("display.max_rows", 100)
+    pd.set_option("display.float_format", _number)
+
+
+def _number(value: float) -> str:
+    if value == round(value) and abs(value) > 1 or abs(value) >= 100:  # noqa: RUF021
+        return f"{value:,.0f}"
+    return f"{value:.4f}" if abs(value) < 0.1 else f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+
+
+def paragraph(text: str) -> str:
+    """HTML for a sentence. Only `code` is markup; all else, whoever wrote it, stays text."""
+    marked = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text, quote=False))
+    return f'<p class="tex2jax_ignore mathjax_ignore">{marked}</p>'
+
+
+def say(*sentences: str) -> None:
+    """Show prose that was built from the run."""
+    text = " ".join(filter(None, sentences))
+    display({"text/html": paragraph(text), "text/plain": text}, raw=True)
+
+
+def show_source(*things: Any) -> None:
+    """Show functions or classes as they stand in `lib` now."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(thing)) for thing in things)
+    display(Markdown(f"````python\n{code}````"))
+
+
+def compare(first: str, second: str, difference: Estimate) -> str:
+    """A sentence that says only what the interval supports."""
+    if difference.why_missing:
+        return f"`{first}` and `{second}` can't be compared: {difference.why_missing}."
+    relation = (
+        "is ahead of" if difference.low > 0 else "is behind" if difference.high < 0 else "can't be told from"
+    )
+    return f"`{first}` {relation} `{second}`: {difference:+}."

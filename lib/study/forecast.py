@@ -1,0 +1,51 @@
+"""A rough forecast of each notebook's cold time on two CPU cores, from the settings alone."""
+
+from typing import Any
+
+WORDS = 335
+DENSE_SPEED, LSTM_SPEED = 1.2e10, 6e9  # weights trained a second, times the inputs that pass them
+SMALL_ENCODER_SPEED = 3000  # tokens trained a second; reading alone is about three times as fast
+PAIR_TOKENS = 16
+START_SECONDS = 12
+SAMPLE_QUESTIONS, SAMPLE_CORPUS = 1000, 200
+
+
+def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> dict[str, float]:
+    train, held_out, dimension = 0.8 * questions, 0.1 * questions, settings["dimension"]
+
+    def encoder(model: str, trained_tokens: float, read_tokens: float) -> float:
+        slower = 1 if "MiniLM-L6" in settings[model] else 2 if "small" in settings[model] else 8
+        return slower * (trained_tokens + read_tokens / 3) / SMALL_ENCODER_SPEED
+
+    seen = train * settings["network_epochs"]
+    width, layers = settings["lstm_width"], settings["lstm_layers"]
+    lstm_weights = 8 * width * (dimension + width + (layers - 1) * 3 * width)
+    networks = seen * WORDS * dimension * (2048 + 2 * 512) / DENSE_SPEED
+    networks += seen * lstm_weights * (5 * WORDS + 4 * settings["pooled_words"]) / LSTM_SPEED
+
+    bert, best, small = (settings[f"{name}_tokens"] for name in ("bert", "best", "ablation"))
+    encoders = encoder(
+        "bert_model", train * settings["bert_epochs"] * bert, held_out * (settings["bert_checks"] + 2) * bert
+    )
+    encoders += encoder("small_model", train * settings["best_epochs"] * best, held_out * 4 * best)
+    encoders += 4 * encoder(
+        "small_model", min(settings["ablation_steps"] * 32, 3 * train) * small, held_out * 3 * small
+    )
+
+    searched = 2.7 * corpus * PAIR_TOKENS
+    tuned = 2 * min(settings["finetune_rows"], corpus) * settings["finetune_epochs"] * PAIR_TOKENS
+    matching = encoder("sbert_model", 3 * tuned, (4 + settings["rerank_corpora"] / 2) * searched)
+    matching += encoder("e5_model", 0, searched)
+    matching += encoder("sbert_model", 0, min(settings["encoded_corpus"], 30 * corpus) * PAIR_TOKENS)
+
+    seeds = settings["seeds"]
+    work = {"01": questions / 1000, "02": questions / 1000, "03": seeds * networks + train / 300}
+    work |= {
+        "04": seeds * encoders,
+        "05": seeds * matching,
+        "06": corpus / 300,
+        "07": 0,
+        "08": 0,
+        "09": corpus / 300,
+    }
+    return {number: START_SECONDS + seconds for number, seconds in work.items()}

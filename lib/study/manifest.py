@@ -1,0 +1,92 @@
+"""`manifest.json`: what a run was made from, and how long each part took."""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lib.study import models, storage
+from lib.study.run import CHECKOUT, FORMAT_VERSION, Run, models_of
+
+if TYPE_CHECKING:
+    from lib.study.cache import Entry
+    from lib.study.study import Study
+
+LIBRARIES = (
+    "question-study", "torch", "transformers", "sentence-transformers", "accelerate", "scikit-learn", "gensim",
+    "nltk", "numpy", "scipy", "pandas", "papermill",
+)  # fmt: skip
+
+
+def read(folder: Path) -> dict[str, Any]:
+    return storage.read_json(folder / "manifest.json", {})
+
+
+@contextmanager
+def editing(run: Run) -> Iterator[dict[str, Any]]:
+    with storage.lock(run.folder / "manifest.json"):
+        content = {"format_version": FORMAT_VERSION, "profile": run.profile} | read(run.folder)
+        yield content
+        storage.write_json(run.folder / "manifest.json", content)
+
+
+def note_step(run: Run, entry: Entry) -> None:
+    """Record that the run used a cached step, with the time that the step took when it was computed."""
+    with editing(run) as content:
+        original = {"seconds": round(entry.about["seconds"], 2), "device": entry.about["device"]}
+        content.setdefault("steps", {})[entry.folder.name] = original
+
+
+def describe(study: Study) -> None:
+    run, inputs = study.run, study.inputs
+    data: dict[str, Any] = {name: {"sha256": source.digest} for name, source in run.sources.items()}
+    for task in run.tasks:
+        name, entry = (
+            ("questions", inputs.question_entry) if task == "tagging" else ("pairs", inputs.pair_entry)
+        )
+        counts = {key: entry.about[key] for key in ("read", "dropped", "splits")}
+        data[name] |= {"label": inputs.label(task), **counts}
+    first = run.settings["seed"]
+    with editing(run) as content:
+        content |= {
+            "profile": run.profile,
+            "origin": run.origin,
+            "settings": {key: _without_path(value) for key, value in run.settings.items()},
+            "seeds": list(range(first, first + run.settings["seeds"])),
+            "data": data,
+            "commit": _commit(),
+            "versions": {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES},
+            "models": {
+                models.short_name(model): models.load(model).digest
+                for model in models_of(run.settings, run.tasks)
+            },
+            "device": study.cache.device,
+            "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        }
+
+
+def _without_path(value: Any) -> Any:
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+
+
+def _version(library: str) -> str | None:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _commit() -> str | None:
+    if CHECKOUT is None:
+        return None
+    try:
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40"]
+        return subprocess.check_output(command, cwd=CHECKOUT, text=True, stderr=subprocess.DEVNULL).strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

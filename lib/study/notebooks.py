@@ -1,0 +1,72 @@
+"""The notebooks as files: which there are, what their cells' tags mean, and the kernel that runs them."""
+
+import json
+import os
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+
+from lib.errors import StudyError
+from lib.study import storage
+from lib.study.run import NOTEBOOKS, RUN_VARIABLE, TASK_INPUTS, WORKSPACE_VARIABLE
+
+# The others serve both tasks, and tag a cell that needs one of them with its name.
+ONE_TASK = {"02": "tagging", "03": "tagging", "04": "tagging", "05": "matching", "06": "matching"}
+
+
+def select(only: str | None = None, tasks: Collection[str] = tuple(TASK_INPUTS)) -> list[Path]:
+    """The notebooks in order: all that these tasks have, or those numbered in `only`, as in "02,05"."""
+    every = {path.name[:2]: path for path in sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))}
+    possible = [number for number in every if ONE_TASK.get(number) in (None, *tasks)]
+    if only is None:
+        return [every[number] for number in possible]
+    wanted = {part.strip().partition("_")[0].zfill(2) for part in only.split(",")}
+    for number in sorted(wanted - set(possible)):
+        why = (
+            f"it needs --{TASK_INPUTS[ONE_TASK[number]]} FILE"
+            if number in every
+            else "there is no such notebook"
+        )
+        raise StudyError(f"--only {number}: {why}. Choose from {', '.join(possible)}.")
+    return [every[number] for number in sorted(wanted)]
+
+
+def read(path: Path) -> NotebookNode:
+    return nbformat.read(path, as_version=4)
+
+
+def write(path: Path, notebook: NotebookNode) -> None:
+    storage.write_text(path, nbformat.writes(notebook) + "\n")
+
+
+def tags(cell: NotebookNode) -> set[str]:
+    return set(cell.metadata.get("tags", ()))
+
+
+def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
+    """A notebook with no outputs, less the cells that carry one of these tags."""
+    notebook = read(path)
+    notebook.cells = [cell for cell in notebook.cells if tags(cell).isdisjoint(without)]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    return notebook
+
+
+def kernel_environment(workspace: Path, run_name: str | None) -> dict[str, str]:
+    """Variables under which the `python3` kernel is this very Python, set to this run."""
+    jupyter = workspace / "results" / ".jupyter"
+    spec = {
+        "argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"],
+        "display_name": "Python 3",
+        "language": "python",
+    }
+    storage.write_text(jupyter / "kernels" / "python3" / "kernel.json", json.dumps(spec))
+    return {
+        "JUPYTER_PATH": os.pathsep.join(filter(None, [str(jupyter), os.environ.get("JUPYTER_PATH")])),
+        WORKSPACE_VARIABLE: str(workspace),
+        RUN_VARIABLE: run_name or "",
+    }

@@ -1,0 +1,142 @@
+"""`question-study run`: check everything, then execute the notebooks in order."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from filelock import Timeout
+
+from lib.data import downloads
+from lib.study import execution, forecast, manifest, models, notebooks, report, storage, summary
+from lib.study.fingerprint import fingerprint, method_code
+from lib.study.planning import Plan
+from lib.study.progress import StatusLine, duration
+from lib.study.run import COURSE_MARKER, TASK_INPUTS, Run, choose_device, models_of
+from lib.study.study import Study
+
+
+def dry_run(plan: Plan, only: str | None) -> None:
+    print(f"Profile {plan.profile}, with these settings (change one with --set KEY=VALUE):")
+    for key, value in plan.settings.items():
+        print(f"  {key} = {value}")
+    for name, path in plan.paths().items():
+        print(f"Reads {name} from {path}")
+    needed = downloads.describe(plan.to_fetch, plan.raw) + models.describe(
+        models_of(plan.settings, plan.tasks)
+    )
+    print("Downloads:", *needed or ["none"], sep="\n  ")
+    _say_time(
+        plan.settings, notebooks.select(only, plan.tasks), plan.is_sample, choose_device(plan.request.device)
+    )
+
+
+def prepare(plan: Plan, only: str | None = None) -> Run:
+    """Everything that can be refused quickly comes before anything slow."""
+    chosen, device = notebooks.select(only, plan.tasks), choose_device(plan.request.device)
+    if plan.profile == "paper":
+        _say_time(plan.settings, chosen, False, device)
+    models.fetch(models_of(plan.settings, plan.tasks), print)
+    return plan.prepare()
+
+
+def run_study(run: Run, only: str | None) -> None:
+    chosen, guard = notebooks.select(only, run.tasks), storage.lock(run.folder)
+    try:
+        guard.acquire(timeout=0)
+    except Timeout:
+        print(f"Another process is running {run.name}. Waiting for it.", flush=True)
+        guard.acquire()
+    try:
+        _execute_all(run, chosen, _check_and_start(run, whole=only is None))
+    finally:
+        guard.release()
+    print(f"\n{summary.headline_text(run.folder)}")
+    print(f"Figures: {run.figures}\nTables:  {run.folder}\nReport:  {report.write_report(run)}")
+    if run.origin == "sample":
+        print(
+            "\nThese scores are from the small model-written sample, and say little about the methods.\n"
+            "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
+        )
+
+
+def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
+    """Read all the data, and only then touch the run's earlier results. Return the time forecast."""
+    print(f"Run {run.name}: checking the data.", flush=True)
+    study = Study(run, noting=False)
+    print(*study.inputs.adaptations(), sep="\n", flush=True)
+    if "vectors" in run.sources or run.settings["vectors"] == "glove":
+        for task in run.tasks:
+            study.inputs.vectors(task)
+
+    identity = fingerprint(run.settings, run.sources)
+    if manifest.read(run.folder).get("identity", identity) != identity:
+        print(f"The settings or data of {run.name} have changed, so its tables start afresh.")
+        storage.remove(run.folder)
+        storage.remove(run.figures)
+    run.save()
+    manifest.describe(study)
+    with manifest.editing(run) as content:
+        content["identity"] = identity
+        if whole:
+            content["steps"] = {}
+    return study.forecast()
+
+
+def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> None:
+    left_out = {*TASK_INPUTS} - {*run.tasks}
+    if (run.workspace / COURSE_MARKER).exists():
+        left_out.add("solution")
+    line, began = StatusLine(), time.monotonic()
+    for number, path in enumerate(chosen, 1):
+        label, started = f"[{number}/{len(chosen)}] {path.stem}", time.monotonic()
+        later = sum(expected.get(other.name[:2], 0) for other in chosen[number:])
+        ends = started + expected.get(path.name[:2], 0)
+
+        def on_status(
+            step: str, detail: str, label: str = label, later: float = later, ends: float = ends
+        ) -> None:
+            left = later + max(0.0, ends - time.monotonic())
+            line.show(
+                f"{label}: {step}" if step else label,
+                f"{detail} (in all about {duration(left)} left, if cold)",
+            )
+
+        target = run.folder / "notebooks" / path.name
+        try:
+            peak = execution.execute(
+                notebooks.blank(path, left_out),
+                target,
+                notebooks.kernel_environment(run.workspace, run.name),
+                on_status,
+            )
+        finally:
+            line.finish()
+        seconds = time.monotonic() - started
+        with manifest.editing(run) as content:
+            facts = {
+                "seconds": round(seconds, 1),
+                "peak_memory_mb": peak // 10**6,
+                "code": method_code()[:16],
+            }
+            for key, value in facts.items():
+                content.setdefault(key, {})[path.stem] = value
+        print(f"{label}: done in {duration(seconds)}, {peak / 1e9:.1f} GB at most", flush=True)
+    print(f"Finished in {duration(time.monotonic() - began)}.")
+
+
+def _say_time(settings: dict, chosen: list[Path], is_sample: bool, device: str) -> None:
+    questions = min(settings["questions"], forecast.SAMPLE_QUESTIONS) if is_sample else settings["questions"]
+    corpus = min(settings["corpus"], forecast.SAMPLE_CORPUS) if is_sample else settings["corpus"]
+    seconds = forecast.notebook_seconds(settings, questions, corpus)
+    total = sum(seconds.get(path.name[:2], 0) for path in chosen)
+    print(
+        f"Expected time with nothing cached, for {questions:,} questions: about {duration(total)} on 2 CPU cores."
+    )
+    if device != "cpu":
+        print(f"This run uses {device}, which should be far quicker.")
+    elif total > 6 * 3600:
+        print(
+            "This machine has no GPU in use. Ctrl-C stops the run; --profile laptop is made for a CPU.",
+            flush=True,
+        )

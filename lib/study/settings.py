@@ -1,0 +1,53 @@
+"""The profiles, and `--set` on top of them."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from lib.errors import StudyError
+
+PROFILES = ("sample", "laptop", "paper")
+CHOICES = {"vectors": ("glove", "derived"), "bert_recipe": ("quick", "report")}
+LEAST = {"seed": 0, "network_min_steps": 0, "encoder_min_steps": 0, "questions": 30, "tags": 2, "corpus": 2}
+TOKENS = range(8, 513)
+
+
+def load_settings(profile: str, changes: Iterable[str] = ()) -> dict[str, Any]:
+    profiles = tomllib.loads(Path(__file__).with_name("profiles.toml").read_text(encoding="utf-8"))
+    settings = profiles["laptop"] | profiles[profile]
+    for change in changes:
+        key, equals, text = (part.strip() for part in change.partition("="))
+        if not equals:
+            raise StudyError(f"--set {change}: write it as KEY=VALUE, for example --set seeds=3.")
+        if key not in settings:
+            close = difflib.get_close_matches(key, settings, 1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise StudyError(f"--set {key}: there is no such setting. {hint}--dry-run lists them all.")
+        settings[key] = _checked(key, text, type(settings[key]))
+    return settings
+
+
+def _checked(key: str, text: str, kind: type) -> Any:
+    def refusal(wanted: str) -> StudyError:
+        return StudyError(f"--set {key}={text}: {key} must be {wanted}.")
+
+    if kind is str:
+        if not text or text not in CHOICES.get(key, (text,)):
+            raise refusal(" or ".join(CHOICES.get(key, ("a model's name on the hub, or its folder",))))
+        return str(Path(text).resolve()) if key.endswith("_model") and Path(text).is_dir() else text
+    try:
+        value = kind(text)
+    except ValueError:
+        raise refusal("a whole number" if kind is int else "a number") from None
+    if kind is float and not (math.isfinite(value) and value > 0):
+        raise refusal("above 0")
+    if kind is int and value < LEAST.get(key, 1):
+        raise refusal(f"at least {LEAST.get(key, 1)}")
+    if key.endswith("_tokens") and value not in TOKENS:
+        raise refusal(f"from {TOKENS[0]} to {TOKENS[-1]}")
+    if key == "dimension" and value > 300:
+        raise refusal("at most 300")
+    return value

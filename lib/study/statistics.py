@@ -1,0 +1,83 @@
+"""Bootstrap intervals. Scores on the same items share their resamples, so a difference is paired."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+RESAMPLES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A score and its value on each resample. `why_missing` is set where it couldn't be measured."""
+
+    value: float
+    draws: np.ndarray = field(repr=False)
+    why_missing: str = ""
+
+    @classmethod
+    def missing(cls, reason: str) -> Estimate:
+        return cls(np.nan, np.full(RESAMPLES, np.nan), reason)
+
+    @property
+    def low(self) -> float:
+        return float(np.quantile(self.draws, 0.025))
+
+    @property
+    def high(self) -> float:
+        return float(np.quantile(self.draws, 0.975))
+
+    def __sub__(self, other: Estimate | float) -> Estimate:
+        if not isinstance(other, Estimate):
+            return Estimate(self.value - other, self.draws - other, self.why_missing)
+        return Estimate(
+            self.value - other.value, self.draws - other.draws, self.why_missing or other.why_missing
+        )
+
+    def __format__(self, style: str) -> str:
+        """`f"{score}"` gives the value with its 95% interval, and `f"{score:+}"` adds signs."""
+        if self.why_missing:
+            return "not measured"
+        value, low, high = (f"{number:{style}.3f}" for number in (self.value, self.low, self.high))
+        return f"{value} ({low} to {high})"
+
+    def __repr__(self) -> str:
+        return format(self)
+
+
+def ratio(hits: np.ndarray, totals: np.ndarray, groups: np.ndarray | None = None, name: str = "") -> Estimate:
+    """Estimate sum(hits) / sum(totals) by resampling items, or whole `groups` of them.
+
+    With a row of `hits` for each training seed, the seeds are resampled too, differently for each `name`.
+    """
+    hits = np.atleast_2d(hits)
+    totals = np.broadcast_to(totals, hits.shape[1:])
+    if not totals.any():
+        return Estimate.missing("there is nothing to count")
+    group = np.arange(len(totals)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sums = np.stack([np.bincount(group, weights=row) for row in [totals, *hits]], axis=1)
+    resampled = (_times_drawn(len(sums)) @ sums.astype(np.float32)).astype(np.float64)
+    seeds = np.random.default_rng(zlib.crc32(name.encode())).integers(len(hits), size=(RESAMPLES, len(hits)))
+    drawn_hits = np.take_along_axis(resampled[:, 1:], seeds, axis=1).mean(axis=1)
+    value = float(hits.sum() / len(hits) / totals.sum())
+    draws = np.divide(drawn_hits, resampled[:, 0], out=np.full(RESAMPLES, value), where=resampled[:, 0] > 0)
+    return Estimate(value, draws)
+
+
+def spread(estimates: Iterable[Estimate]) -> Estimate:
+    """The largest less the smallest."""
+    estimates = list(estimates)
+    return Estimate(float(np.ptp([e.value for e in estimates])), np.ptp([e.draws for e in estimates], axis=0))
+
+
+@lru_cache(maxsize=4)
+def _times_drawn(items: int) -> np.ndarray:
+    random, times = np.random.default_rng(items), np.empty((RESAMPLES, items), np.float32)
+    for resample in times:
+        resample[:] = np.bincount(random.integers(items, size=items), minlength=items)
+    return times

@@ -1,0 +1,131 @@
+"""A finished run as one file, so that a class neither trains nor downloads it all thirty times."""
+
+import json
+import re
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+from lib.data import downloads
+from lib.errors import StudyError
+from lib.study import manifest, models, notebooks, storage
+from lib.study.cache import files_in, read_entry
+from lib.study.fingerprint import fingerprint, method_code
+from lib.study.planning import check_name
+from lib.study.run import SAMPLE, Run, Source, models_of, stored_run
+from lib.study.study import Study
+
+FORMAT_VERSION = 1
+MOST_BYTES = 20 * 10**9
+MEMBER = re.compile(r"cache/([a-z0-9-]+)/((?:\w[\w-]*/)?\w[\w.-]*)")
+CREDIT = "id,link,licence\n"
+
+
+def export_run(run: Run, path: Path) -> None:
+    about, study = manifest.read(run.folder), Study(run, noting=False)
+    for notebook in notebooks.select(tasks=run.tasks):
+        if about.get("code", {}).get(notebook.stem) != method_code()[:16]:
+            raise StudyError(
+                f"{run.name} has not run {notebook.stem} with this code. Finish the run, then export."
+            )
+    # Quora's text may not be passed on, and of a vector file only the needed words go along.
+    steps = [name for name in about["steps"] if not name.startswith(("pairs-", "whole-"))]
+    if lost := [name for name in steps if not read_entry(study.cache.folder / name)]:
+        raise StudyError(f"The cache no longer holds {lost[0]}. Run {run.name} again, then export.")
+    content = run.content() | {"device": "auto"}
+    content["sources"] = {name: {"path": "", "digest": source.digest} for name, source in run.sources.items()}
+    description = {"format_version": FORMAT_VERSION, "name": run.name, "run": content, "code": method_code()}
+    description |= {"models": about["models"], "pairs": _pairs_digest(study)}
+    with (
+        storage.replacing(path) as partial,
+        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr("export.json", json.dumps(description, indent=1))
+        if run.origin == "real":
+            ids = (
+                key for part in study.inputs.questions.values() for key in part.table["id"] if key.isdigit()
+            )
+            archive.writestr(
+                "attribution.csv",
+                CREDIT + "".join(f"{n},https://stackoverflow.com/q/{n},CC BY-SA\n" for n in ids),
+            )
+        for file in (file for name in steps for file in files_in(study.cache.folder / name)):
+            archive.write(file, f"cache/{file.relative_to(study.cache.folder).as_posix()}")
+
+
+def import_run(path: Path, workspace: Path, name: str | None, pairs: Path | None, data: Path | None) -> Run:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise StudyError(
+                    f"{path} unpacks to more than {MOST_BYTES // 10**9} GB, which no export does."
+                )
+            about = json.loads(archive.read("export.json"))
+            run = _fitting_run(about, path, workspace, name, pairs, data)
+            steps = _unpack(archive, workspace / "data" / "cache")
+            if "attribution.csv" in archive.namelist():
+                storage.write_text(run.folder / "attribution.csv", archive.read("attribution.csv").decode())
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
+        raise StudyError(
+            f"{path} is not a whole export of question-study ({error}). Copy it again."
+        ) from error
+    for step in steps:
+        for part in ("tagger", "matcher"):
+            if (step / part).is_dir():
+                storage.copy_folder(step / part, run.folder / part)
+    run.save()
+    return run
+
+
+def _fitting_run(
+    about: dict, path: Path, workspace: Path, name: str | None, pairs: Path | None, data: Path | None
+) -> Run:
+    if about["format_version"] > FORMAT_VERSION or about["code"] != method_code():
+        raise StudyError(
+            f"{path} doesn't fit this code: it was made by another version of question-study, or a method has "
+            "been edited here. Install the version that it was made with."
+        )
+    check_name(name := name or about["name"])
+    run = Run.from_content(workspace, name, about["run"])
+    if (earlier := stored_run(workspace, name)) and not earlier.is_imported:
+        raise StudyError(f"{run.folder} holds a run of your own. Import under another --name.")
+    for model in map(models.load, models_of(run.settings, run.tasks)):
+        if model.digest != about["models"][model.name]:
+            raise StudyError(
+                f"{path} was made with revision {about['models'][model.name]} of {model.name}, not {model.digest}."
+            )
+    if run.sources.pop("pairs", None):
+        folder = data or (SAMPLE if run.origin == "sample" else workspace / "data" / "raw")
+        if not (pairs := pairs or downloads.find("pairs", folder)):
+            print(
+                "Only tagging is imported, as an export holds no question pairs. For matching too, run "
+                "`question-study fetch --only pairs` and import again, or import with --pairs FILE."
+            )
+            return run
+        run.sources["pairs"] = Source(str(pairs.resolve())).refreshed()
+        if _pairs_digest(Study(run, noting=False)) != about["pairs"]:
+            raise StudyError(
+                f"{path} doesn't fit the data: {pairs} holds other pairs than the run was made with."
+            )
+    return run
+
+
+def _pairs_digest(study: Study) -> str | None:
+    return fingerprint(study.inputs.pairs) if "pairs" in study.run.sources else None
+
+
+def _unpack(archive: zipfile.ZipFile, cache: Path) -> list[Path]:
+    """Only plain names inside a step's folder are written, and a step is checked before it counts."""
+    steps: dict[Path, list[re.Match]] = {}
+    for found in filter(None, map(MEMBER.fullmatch, archive.namelist())):
+        steps.setdefault(cache / found[1], []).append(found)
+    for folder, members in steps.items():
+        with storage.lock(folder), storage.replacing(folder) as partial:
+            for member in members:
+                (partial / member[2]).parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member[0]) as source, (partial / member[2]).open("wb") as target:
+                    shutil.copyfileobj(source, target)
+            if not read_entry(partial):
+                raise ValueError(f"{folder.name} is damaged")
+    return list(steps)
