@@ -1,0 +1,1 @@
+"""Each step of the study, timed beside what a user would pick instead."""

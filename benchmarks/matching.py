@@ -1,0 +1,71 @@
+"""SIF, and search by vectors and by words."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import Row, require, timed
+from lib.data.text import matching_words
+from lib.data.vectors import count_words
+from lib.matching.averages import Sif
+from lib.matching.lexical import Bm25
+from lib.neighbours import largest_products
+from lib.study.study import Study
+
+
+def _distinct_questions(study: Study) -> list[str]:
+    rows = study.inputs.pair_rows
+    return pd.concat([rows["question1"], rows["question2"]]).unique().tolist()
+
+
+def sif(study: Study) -> Iterator[Row]:
+    """Both sides start from the cleaned words."""
+    texts = [matching_words(question) for question in _distinct_questions(study)[:100_000]]
+    vectors, alpha = study.inputs.whole_vectors("glove-50"), 1e-3
+    by_word = dict(zip(vectors.words, np.array(vectors.matrix), strict=True))
+
+    def loop() -> np.ndarray:
+        counts = Counter(word for words in texts for word in words)
+        total, rows = counts.total(), []
+        for words in texts:
+            weighted = [alpha / (alpha + counts[w] / total) * by_word[w] for w in words if w in by_word]
+            rows.append(np.mean(weighted, axis=0) if weighted else np.zeros(vectors.dimension, np.float32))
+        common = np.linalg.svd(np.array(rows), full_matrices=False).Vh[0]
+        return np.array([row - common * (common @ row) for row in rows])
+
+    ours, embedded = timed(lambda: Sif(vectors, alpha=alpha).fit_embed(*count_words(texts)), 5)
+    peer, theirs = timed(loop)
+    require(np.allclose(embedded, theirs, atol=1e-3), "the embeddings")
+    yield Row(
+        "sif", ours, peer, f"{len(texts):,} questions; largest difference {abs(embedded - theirs).max():.0e}"
+    )
+
+
+def dense_search(study: Study) -> Iterator[Row]:
+    import faiss
+
+    random = np.random.default_rng(0)
+    corpus, queries = (random.standard_normal((n, 384), np.float32) for n in (500_000, 1000))
+    index = faiss.IndexFlatIP(384)
+    index.add(corpus)
+    ours, (positions, _) = timed(lambda: largest_products(queries, corpus, 10))
+    peer, (_, theirs) = timed(lambda: index.search(queries, 10))
+    same = (positions == theirs).mean()
+    require(same > 0.999, "the nearest vectors")
+    yield Row("dense-search", ours, peer, f"{same:.2%} of the results are the same")
+
+
+def lexical_search(study: Study) -> Iterator[Row]:
+    import bm25s
+
+    corpus, queries = _distinct_questions(study), study.matching.test.queries[:1000]
+    matcher, other = Bm25().index(corpus), bm25s.BM25()
+    other.index([matcher.words(question) for question in corpus], show_progress=False)
+    ours, hits = timed(lambda: matcher.search(queries, 10))
+    peer, theirs = timed(
+        lambda: other.retrieve([*map(matcher.words, queries)], k=10, show_progress=False, n_threads=2), 2
+    )
+    require(np.allclose(hits.scores, theirs.scores, atol=1e-3), "the scores")
+    yield Row("lexical-search", ours, peer, f"{len(corpus):,} questions; the same top ten scores")

@@ -1,0 +1,43 @@
+"""What the benchmarks share: the data, a stopwatch, and the row that each one returns."""
+
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from lib.study.planning import Plan, Request
+from lib.study.run import find_workspace
+from lib.study.study import Study
+
+Answer = TypeVar("Answer")
+
+
+@dataclass
+class Row:
+    name: str
+    ours: float  # seconds
+    peer: float
+    note: str  # how the two answers compare
+
+
+def timed(work: Callable[[], Answer], repeats: int = 3) -> tuple[float, Answer]:
+    """The least time of several tries, and the answer."""
+    times = []
+    for _ in range(repeats):
+        gc.collect()
+        start = time.perf_counter()
+        answer = work()
+        times.append(time.perf_counter() - start)
+    return min(times), answer
+
+
+def require(agreement: object, what: str) -> None:
+    if not agreement:
+        raise SystemExit(f"error: the two sides disagree on {what}, so their times can't be compared.")
+
+
+def laptop_study(data: Path, workspace: Path | None = None) -> Study:
+    request = Request(workspace or find_workspace(), profile="laptop", data=data, device="cpu")
+    return Study(Plan(request).prepare(), noting=False)

@@ -1,0 +1,66 @@
+"""Cleaning text, and opening word vectors."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measure import Row, require, timed
+from lib.data import questions
+from lib.data.readers import Question, read_questions
+from lib.data.text import BODY_WORDS, TITLE_WORDS, tagging_words
+from lib.data.vectors import WordVectors
+from lib.study.study import Study
+
+
+def _posts(study: Study) -> list[Question]:
+    return [
+        post for post, _ in zip(read_questions(study.inputs.path("questions")), range(30_000), strict=False)
+    ]
+
+
+def clean(study: Study) -> Iterator[Row]:
+    from bs4 import BeautifulSoup
+
+    def with_soup(post: Question) -> str:
+        body = " ".join(BeautifulSoup(post.body, "html.parser").get_text().split())
+        return " ".join(tagging_words(post.title)[:TITLE_WORDS] + tagging_words(body)[:BODY_WORDS])
+
+    posts = _posts(study)
+    ours, table = timed(lambda: questions.clean(posts))
+    peer, words = timed(lambda: [with_soup(post) for post in posts], 2)
+    same = np.mean(table["words"].to_numpy() == np.array(words, dtype=object))
+    require(same > 0.99, "the words")
+    yield Row("clean", ours, peer, f"{same:.2%} of {len(posts):,} questions give the same words")
+
+    two, first = timed(lambda: questions.clean(posts * 10, workers=2)["words"], 1)
+    one, second = timed(lambda: questions.clean(posts * 10)["words"], 1)
+    require(first.equals(second), "the words")
+    yield Row(
+        "clean-2-cores", two, one, f"{len(first):,} questions; the peer is ours on one core; same words"
+    )
+
+
+def vectors(study: Study) -> Iterator[Row]:
+    from gensim.models import KeyedVectors
+
+    path = study.inputs.path("glove-50")
+
+    def open_again() -> WordVectors:
+        """As a new process does it: with the file's hash, the cache's key and the checksums."""
+        return Study(study.run, noting=False).inputs.whole_vectors("glove-50")
+
+    open_again()
+    ours, kept = timed(open_again)
+    peer, theirs = timed(lambda: KeyedVectors.load_word2vec_format(path, no_header=not _has_header(path)), 1)
+    require(
+        list(kept.words) == theirs.index_to_key and np.array_equal(kept.matrix, theirs.vectors), "the vectors"
+    )
+    yield Row("vectors", ours, peer, f"the same {len(kept.words):,} words and values")
+
+
+def _has_header(path: Path) -> bool:
+    from smart_open import open as open_any
+
+    with open_any(path, "rb") as file:
+        return len(file.readline().split()) == 2
