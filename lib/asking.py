@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,8 @@ from lib.tagging.best import BestTagger
 from lib.tagging.metrics import TOP
 from lib.training.context import Context, using
 
+LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
+
 
 class QuestionTagger:
     def __init__(self, tagger: BestTagger) -> None:
@@ -33,12 +37,13 @@ class QuestionTagger:
         return self.tag_many([question])[0]
 
     def tag_many(self, questions: Iterable[str]) -> list[list[dict[str, Any]]]:
-        return most_probable(self._tagger, Questions.from_texts(_texts(questions)))
+        return most_probable(self._tagger, as_questions(questions))
 
 
 class QuestionMatcher:
-    def __init__(self, matcher: Matcher, corpus: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, matcher: Matcher, corpus: Sequence[tuple[str, str]], dropped: dict[str, int]) -> None:
         self._matcher, self._corpus = matcher, corpus
+        self.dropped = dict(dropped)  # rows of the corpus file that were left out, by reason
 
     def match(self, question: str, top: int = 5) -> list[dict[str, Any]]:
         """The likeliest duplicates in the corpus, as `{"id", "text", "score"}`, best first."""
@@ -79,8 +84,9 @@ def load_matcher(
 
     Where there is no run, the matcher is untrained, and ranks by cosine alone.
     """
+    dropped: Counter[str] = Counter()
     if isinstance(corpus, str | os.PathLike):
-        entries = read_corpus(Path(corpus))
+        entries = read_corpus(Path(corpus), dropped)
     else:
         entries = [(str(n), " ".join(text.split())) for n, text in enumerate(_texts(corpus), 1)]
     if not entries:
@@ -92,7 +98,7 @@ def load_matcher(
         matcher = matchers.best(run.settings if run else load_settings("laptop"), 0)
         if run and (run.folder / "matcher").is_dir():
             matcher.load(run.folder / "matcher")
-        return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries)
+        return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries, dropped)
 
 
 def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> BestTagger:
@@ -110,6 +116,11 @@ def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> BestTa
         )
     with using(Context(choose_device("auto"))):
         return saved.load_tagger(place / "tagger")
+
+
+def as_questions(texts: Iterable[str]) -> Questions:
+    """A long first line is no title: its first sentence or twenty words are, and the rest joins the body."""
+    return Questions.from_texts([LONG_TITLE.sub(r"\1\n", text.strip()) for text in _texts(texts)])
 
 
 def most_probable(tagger: BestTagger, questions: Questions) -> list[list[dict[str, Any]]]:

@@ -101,7 +101,7 @@ def inspect(options: Namespace) -> None:
 def tag(options: Namespace) -> None:
     if options.text is not None and not options.text.strip():
         raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
-    from lib.asking import best_tagger, most_probable
+    from lib.asking import as_questions, best_tagger, most_probable
     from lib.data.questions import Questions, clean
     from lib.data.readers import read_questions
 
@@ -111,7 +111,7 @@ def tag(options: Namespace) -> None:
         rows = read_questions(options.file, dropped, need_tags=False)
         batches = (Questions(clean(batch)) for batch in iter(lambda: list(islice(rows, 2048)), []))
     else:
-        batches = [Questions.from_texts([options.text.encode(errors="replace").decode()])]
+        batches = [as_questions([options.text])]
     for questions in batches:
         answers = list(
             zip(
@@ -135,8 +135,12 @@ def match(options: Namespace) -> None:
 
     if options.top < 1:
         raise StudyError(f"--top {options.top}: it must be at least 1.")
-    queries = [text for _, text in read_corpus(options.file)] if options.file else [options.text]
-    found = load_matcher(options.corpus, options.name, options.workspace).match_many(queries, options.top)
+    dropped: Counter[str] = Counter()
+    queries = [text for _, text in read_corpus(options.file, dropped)] if options.file else [options.text]
+    matcher = load_matcher(options.corpus, options.name, options.workspace)
+    _say_dropped(options.file, dropped)
+    _say_dropped(options.corpus, matcher.dropped)
+    found = matcher.match_many(queries, options.top)
     for query, matches in zip(queries, found, strict=True):
         if options.json:
             print(json.dumps({"query": query, "matches": matches}))

@@ -113,9 +113,9 @@ class Plan:
         """The profile's name, with a suffix for other settings or other data."""
         earlier = stored_run(run.workspace, self.profile)
         usual = run.origin == ("sample" if self.profile == "sample" else "real") and not self.request.vectors
-        if usual and run.settings == load_settings(self.profile):
-            if earlier is None or _texts(earlier) == _texts(run):
-                return self.profile
+        name_is_free = earlier is None or (_texts(earlier) == _texts(run) and not earlier.is_imported)
+        if usual and name_is_free and run.settings == load_settings(self.profile):
+            return self.profile
         own = self.request.questions or self.request.pairs
         stem = re.sub(r"[^a-z0-9]+", "-", own.name.partition(".")[0].lower()).strip("-")[:24] if own else ""
         suffix = fingerprint(run.settings, _texts(run), run.sources.get("vectors"))[:6]

@@ -20,38 +20,31 @@ from lib.study import storage
 from lib.study.statistics import Estimate
 
 # Okabe and Ito's colours, one for each family. Markers and line styles tell its members apart.
-FAMILIES = {
-    "#777777": ["prior"],
-    "#56B4E9": ["knn-1", "knn-4", "knn-16", "knn-128"],
-    "#009E73": ["linear", "tfidf", "bm25", "tfidf-unstemmed", "tfidf-stop-words"],
-    "#E69F00": [
-        *("dense-small", "dense-2048", "dense-pooled", "dense-word2vec", "dense-72", "dense-4"),
-        *(
-            "dense-small-shuffled",
-            "glove-mean",
-            "glove-downweighted",
-            "glove-mean-known",
-            "glove-downweighted-known",
-        ),
-    ],
-    "#CC79A7": [
-        *("lstm", "lstm-large", "lstm-pooled", "lstm-word2vec", "lstm-last-step", "lstm-final-states"),
-        *("lstm-max", "lstm-clipped", "lstm-word2vec-shuffled", "sif"),
-    ],
-    "#0072B2": [
-        *("bert", "encoder", "encoder-shuffled", "encoder-average", "encoder-random", "sbert", "sbert-raw"),
-        *("e5", "sbert-finetuned", "sbert-finetuned-leak", "sbert-ranking"),
-    ],
-    "#D55E00": ["best"],
-}
-MARKERS, LINES = "os^vPX<>ph*", ["-", "--", "-.", ":"]
-VERDICT_COLOURS = {"holds": "#0072B2", "fails": "#D55E00", "inconclusive": "#777777", "not tested": "#777777"}
+GREY, SKY, GREEN, ORANGE = "#777777", "#56B4E9", "#009E73", "#E69F00"
+PURPLE, BLUE, RED = "#CC79A7", "#0072B2", "#D55E00"
+FAMILIES = [
+    (GREY, "prior"),
+    (SKY, "knn-1 knn-4 knn-16 knn-128"),
+    (GREEN, "linear"),
+    (ORANGE, "dense-small dense-2048 dense-pooled dense-word2vec dense-72 dense-4 dense-small-shuffled"),
+    (PURPLE, "lstm lstm-large lstm-pooled lstm-word2vec lstm-last-step lstm-final-states lstm-max lstm-clipped "
+             "lstm-word2vec-shuffled"),
+    (BLUE, "bert encoder encoder-shuffled encoder-average encoder-random"),
+    (GREEN, "tfidf bm25 tfidf-unstemmed tfidf-stop-words"),
+    (ORANGE, "glove-mean glove-mean-known"),
+    (SKY, "glove-downweighted glove-downweighted-known"),
+    (PURPLE, "sif"),
+    (BLUE, "sbert-raw sbert e5 sbert-finetuned sbert-ranking sbert-finetuned-leak"),
+    (RED, "best"),
+]  # fmt: skip
+MARKERS, LINES = "os^vPX<>p", ["-", "--", "-.", ":"]
+VERDICT_COLOURS = {"holds": BLUE, "fails": RED, "inconclusive": GREY, "not tested": GREY}
 
 
 def style(method: str) -> dict[str, Any]:
-    for colour, members in FAMILIES.items():
-        if method in members:
-            place = members.index(method)
+    for colour, members in FAMILIES:
+        if method in members.split():
+            place = members.split().index(method)
             return {"color": colour, "marker": MARKERS[place], "linestyle": LINES[place % 4]}
     return {"color": "black", "marker": MARKERS[zlib.crc32(method.encode()) % len(MARKERS)], "linestyle": "-"}
 
@@ -91,7 +84,7 @@ def _save_small(canvas: Any, path: Path) -> None:
 def log_axis(ax: Axes, which: str = "x") -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else f"{value:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else np.format_float_positional(value, 6, trim="-")))
     axis.set_minor_formatter(NullFormatter())
 
 
@@ -136,6 +129,8 @@ def band(ax: Axes, curve: Mapping[Any, Estimate], method: str, label: str | None
     look = style(method) | look
     ax.plot(list(curve), [score.value for score in curve.values()], label=label or method, **look)
     low, high = ([getattr(score, end) for score in curve.values()] for end in ("low", "high"))
+    if len(curve) == 1:  # a band of one point has no width
+        ax.vlines(list(curve), low, high, color=look["color"])
     ax.fill_between(list(curve), low, high, color=look["color"], alpha=0.15, linewidth=0)
 
 

@@ -87,8 +87,6 @@ def _filled(path: Path, run: Run, sample: Run) -> NotebookNode:
         cell.execution_count, cell.outputs = real.execution_count, real.outputs
         if "shows-data" in notebooks.tags(cell):
             cell.outputs = [v4.new_output("display_data", {"text/markdown": FROM_SAMPLE}), *invented.outputs]
-        if "interactive" in notebooks.tags(cell):
-            cell.outputs = []
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         for output in cell.outputs:
             if "text/html" in output.get("data", {}):

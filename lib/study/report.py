@@ -45,7 +45,7 @@ def _lesson(notebook: NotebookNode) -> str:
         return f"FORMULA{len(formulas) - 1}X"
 
     notebook.cells = [
-        cell for cell in notebook.cells if notebooks.tags(cell).isdisjoint({"colab", "interactive"})
+        cell for cell in notebook.cells if "colab" not in notebooks.tags(cell)
     ]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":

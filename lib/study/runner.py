@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from lib.data import downloads
-from lib.study import execution, forecast, manifest, models, notebooks, report, storage, summary
+from lib.study import execution, forecast, manifest, models, notebooks, report, storage, summary, tables
 from lib.study.fingerprint import fingerprint, method_code
 from lib.study.planning import Plan
 from lib.study.progress import StatusLine, duration
@@ -51,6 +51,8 @@ def run_study(run: Run, only: str | None) -> None:
         _execute_all(run, chosen, _check_and_start(run, whole=only is None))
     finally:
         guard.release()
+    for row in tables.read(run.folder, "skipped").itertuples():
+        print(f"The {row.task} method {row.method} was skipped: {row.reason}.")
     print(f"\n{summary.headline_text(run.folder)}")
     print(f"Figures: {run.figures}\nTables:  {run.folder}\nReport:  {report.write_report(run)}")
     if run.origin == "sample":

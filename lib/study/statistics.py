@@ -75,7 +75,7 @@ def spread(estimates: Iterable[Estimate]) -> Estimate:
     return Estimate(float(np.ptp([e.value for e in estimates])), np.ptp([e.draws for e in estimates], axis=0))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _times_drawn(items: int) -> np.ndarray:
     random, times = np.random.default_rng(items), np.empty((RESAMPLES, items), np.float32)
     for resample in times:

@@ -77,9 +77,10 @@ class Study:
 
     def about(self, notebook: str) -> str:
         """The sentences with which a notebook opens."""
+        cold = duration(self.forecast()[notebook])
         return (
-            f"This is the `{self.run.profile}` profile, on {self.data}. If the notebooks before it have run, this one "
-            f"computes for roughly {duration(self.forecast()[notebook])} on two cores the first time, and for seconds after that."
+            f"This is the `{self.run.profile}` profile, on {self.data}. After the notebooks before it, this one "
+            f"computes for roughly {cold} on two cores the first time, and from then on reads the cache."
         )
 
 

@@ -31,16 +31,19 @@ def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair
         yield from nonempty(path, _labelled(open_table(path, dropped), dropped), "pairs", dropped)
 
 
-def read_corpus(path: Path) -> list[tuple[str, str]]:
+def read_corpus(path: Path, dropped: Counter[str] | None = None) -> list[tuple[str, str]]:
     """The id and text of each distinct `question2` of a pairs file, or of each title of any other."""
-    dropped: Counter[str] = Counter()
-    table = open_table(path, dropped)
+    dropped = Counter() if dropped is None else dropped
+    table = open_table(path, in_table := Counter[str]())
     if is_list(table) or not table.holds_pairs():
-        return [(question.id, question.title) for question in read_questions(path, need_tags=False)]
+        return [(question.id, question.title) for question in read_questions(path, dropped, need_tags=False)]
     ids: dict[str, str] = {}
     for number, record in enumerate(_flat_records(table, "question2"), 1):
         if text := fold(cell_text(record.get("question2"))):
             ids.setdefault(text, cell_id(record.get("qid2")) or str(number))
+        else:
+            dropped["empty question"] += 1
+    dropped.update(in_table)
     return list(nonempty(path, ((key, text) for text, key in ids.items()), "questions", dropped))
 
 

@@ -1,0 +1,82 @@
+"""Time and memory at the `laptop` size and at ten times that. Writes results/scale.csv.
+
+The larger set repeats the real questions under new ids, so it is good for timing and for nothing else.
+"""
+
+import argparse
+import csv
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from lib.data import downloads
+from lib.data.readers import read_questions
+from lib.study import tables
+from lib.study.planning import Plan, Request
+from lib.study.run import find_workspace
+from lib.study.study import Study
+
+STEPS = 5  # of each network, after it has turned the whole training set into numbers
+NETWORKS = ("dense-small", "dense-2048", "lstm", "lstm-large", "lstm-pooled", "bert", "best")
+
+
+@contextmanager
+def measuring(step: str, questions: int) -> Iterator[None]:
+    me, peak, done = psutil.Process(), [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            peak[0] = max(peak[0], sum(p.memory_info().rss for p in [me, *me.children()] if p.is_running()))
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    yield
+    done.set()
+    row = {"step": step, "questions": questions, "seconds": round(time.perf_counter() - start, 1)}
+    row["peak_gb"] = round(peak[0] / 1e9, 2)
+    print(row, flush=True)
+    tables.record(find_workspace() / "results", "scale", [row])
+
+
+def measure(data: Path, copies: int, folder: Path) -> None:
+    posts = list(read_questions(downloads.find("questions", data) or data))[:30_000]
+    with (folder / "posts.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["id", "title", "body", "tags"])
+        for copy in range(copies):  # the changed title keeps a copy from being dropped as a repost
+            writer.writerows((f"{copy}-{p.id}", f"{copy} {p.title}", p.body, "|".join(p.tags)) for p in posts)
+    size = len(posts) * copies
+    del posts
+    request = Request(folder, data=data, questions=folder / "posts.csv", changes=[f"questions={size}"], device="cpu")
+    tagging = Study(Plan(request).prepare(), noting=False).tagging
+    with measuring("preparation", size):
+        train, few = tagging.train, tagging.validation[:2500]
+    for name in ("knn-128", "linear"):
+        tagger = tagging.method(name)
+        with measuring(name, size):
+            tagger.fit(train, few).probabilities(few)
+    for name in NETWORKS:
+        tagger = tagging.method(name)
+        tagger = getattr(tagger, "neural", tagger)
+        tagger.recipe = replace(tagger.recipe, epochs=0, min_steps=STEPS, checks=1)
+        with measuring(name, size):
+            tagger.fit(train, few[:64])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, metavar="DIR")
+    data = parser.parse_args().data
+    for copies in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(data, copies, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

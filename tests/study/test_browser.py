@@ -1,0 +1,101 @@
+"""JupyterLab's forms and the report, in Chromium. Set SCREENSHOTS to a folder to keep pictures of them."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+playwright = pytest.importorskip("playwright.sync_api")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@pytest.fixture
+def page():
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        page = browser.new_page(viewport={"width": 1300, "height": 1400})
+        page.set_default_timeout(120_000)
+        yield page
+        browser.close()
+
+
+def keep(view, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        view.screenshot(path=Path(folder, f"{name}.png"))
+
+
+@pytest.fixture
+def lab(workspace, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--IdentityProvider.token=test"]
+    options += ["--LabApp.news_url=", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    options += ["--LabApp.extension_manager=readonly", "--LabApp.expose_app_in_browser=True"]
+    settings = tmp_path / "lab" / "user-settings" / "@jupyterlab"
+    for name, content in {
+        "notebook-extension/tracker": '{"windowingMode": "none"}',  # draws the cells that are out of view too
+        "apputils-extension/notification": '{"fetchNews": "false"}',
+    }.items():
+        (path := settings / f"{name}.jupyterlab-settings").parent.mkdir(parents=True)
+        path.write_text(content)
+    command = [sys.executable, "-m", "lib", "lab", "--workspace", workspace, *options]
+    with subprocess.Popen(command, env=os.environ | {"JUPYTER_CONFIG_DIR": str(tmp_path)}) as server:
+        try:
+            for _ in range(300):
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/lab/tree/notebooks/09_ask.ipynb?token=test"
+        finally:
+            server.terminate()
+
+
+def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
+    page.goto(lab)
+    page.get_by_text("Python 3 | Idle").wait_for()
+    page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+    forms = page.locator(".jupyter-widgets.widget-vbox")
+    forms.nth(4).wait_for()
+    expect = playwright.expect
+
+    def ask(form, question):
+        form.locator("input[type=text]").fill(question)
+        form.locator("input[type=text]").press("Enter")
+
+    ask(forms.nth(0), "How do I squash three commits before I push my branch?")
+    expect(forms.nth(0).locator("tbody tr").first).to_contain_text("git (", timeout=60_000)
+    ask(forms.nth(1), "<img src=x onerror=alert(1)> $x$ Why does my cat drop toys in her water bowl?")
+    expect(forms.nth(1).locator("tbody tr").first).to_contain_text("cat", timeout=60_000)
+    assert forms.locator("img, script, mjx-container").count() == 0
+    ask(forms.nth(1), "Why does my cat drop toys in her water bowl?")
+
+    forms.nth(2).locator(".noUi-handle").press("ArrowLeft")
+    expect(forms.nth(2).locator("thead")).to_contain_text("α = 0.00079", timeout=60_000)
+    before = forms.nth(3).locator("tbody").inner_text()
+    forms.nth(3).locator("input[type=number]").fill("1")
+    forms.nth(3).locator("input[type=number]").press("Enter")
+    expect(forms.nth(3).locator("tbody")).not_to_have_text(before, use_inner_text=True, timeout=60_000)
+    assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+    page.get_by_role("heading", name="Tags").last.evaluate("heading => heading.scrollIntoView()")
+    keep(page, "ask")
+
+
+@pytest.mark.parametrize("width", [1300, 390])
+def test_the_report_fits_its_window_and_draws_formulas_and_figures(page, workspace, width):
+    page.set_viewport_size({"width": width, "height": 1400})
+    page.goto((workspace / "results" / "sample" / "report" / "index.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") > 20
+    assert page.locator("math[display=block] mfrac").first.bounding_box()["height"] > 25
+    keep(page, f"report-{width}")
+    page.get_by_role("link", name="05 matching baselines").click()
+    assert abs(page.locator("[id='05_matching_baselines']").bounding_box()["y"]) < 5
+    keep(page, f"lesson-{width}")

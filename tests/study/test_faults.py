@@ -1,0 +1,84 @@
+"""What a user sees, and what is left, when a run goes wrong."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from nbformat import v4
+
+from lib.cli import main
+from lib.study import notebooks
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+def with_notebook(folder, *cells):
+    folder.mkdir(exist_ok=True)
+    notebook = v4.new_notebook(cells=[v4.new_markdown_cell("# A lesson"), *map(v4.new_code_cell, cells)])
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebooks.write(folder / "03_lesson.ipynb", notebook)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("cell", "code", "message"),
+    [
+        ("1 / 0", 1, "03_lesson, cell 3 (`1 / 0`): ZeroDivisionError: division by zero"),
+        ("raise OSError(28, 'No space left on device')", 2, "The disk is full. Earlier results are whole."),
+        ("import os; os.kill(os.getpid(), 9)", 1, "when memory runs out"),
+        ("raise MemoryError", 1, "--set accumulate=8"),
+    ],
+)
+def test_a_failure_names_its_place_and_cause(tmp_path, monkeypatch, capsys, cell, code, message):
+    monkeypatch.setattr(notebooks, "NOTEBOOKS", with_notebook(tmp_path / "lessons", "x = 1", cell))
+    (earlier := tmp_path / "results" / "sample" / "notebooks" / "03_lesson.ipynb").parent.mkdir(parents=True)
+    earlier.write_text("an earlier result")
+    assert main(["--workspace", str(tmp_path)]) == code
+    assert message in capsys.readouterr().err and earlier.read_text() == "an earlier result"
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def start(preamble, *arguments):
+    script = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += f"{preamble}\nfrom lib.cli import main; sys.exit(main())"
+    return subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("sent", ["SIGINT", "SIGKILL"])
+def test_no_kernel_outlives_its_run(tmp_path, sent):
+    note = tmp_path / "kernel"
+    cell = f"import os, time, pathlib; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(300)"
+    preamble = "import pathlib; from lib.study import notebooks\n"
+    preamble += f"notebooks.NOTEBOOKS = pathlib.Path({str(with_notebook(tmp_path / 'lessons', cell))!r})"
+    with start(preamble, "--workspace", tmp_path) as run:
+        kernel = psutil.Process(int(wait_for(lambda: note.exists() and note.read_text())))
+        run.send_signal(getattr(signal, sent))
+        wait_for(lambda: not kernel.is_running() or kernel.status() == psutil.STATUS_ZOMBIE, 60)
+        if sent == "SIGINT":
+            assert run.wait(60) == 130 and "Traceback" not in run.stderr.read()
+
+
+def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
+    (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
+    arguments = ["train", "lstm-pooled", "--profile=sample", f"--vectors={vectors}", "--set=network_epochs=2"]
+    every_step = "from lib.training import loop; loop.CHECKPOINT_SECONDS = 0"
+    with start(every_step, *arguments, "--workspace", tmp_path / "broken") as run:
+        wait_for(lambda: [*tmp_path.glob("broken/data/cache/*.work/*.safetensors")])
+        run.kill()
+    assert not [*tmp_path.glob("broken/data/cache/tagger-*/entry.json")]
+    for name in ("broken", "whole"):
+        with start("", *arguments, "--workspace", tmp_path / name) as run:
+            assert run.wait(120) == 0
+    resumed, unbroken = (path.read_bytes() for path in tmp_path.glob("*/data/cache/tagger-*/probabilities.npz"))
+    assert resumed == unbroken and not [*tmp_path.glob("broken/data/cache/*.work")]

@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+
+from lib.errors import StudyError
+from lib.study import notebooks, tables
+from lib.study.planning import Plan, Request
+from lib.study.study import Study
+
+ODD_TAGS = ["$x$", "=1+1", "<script>alert(1)</script>", "$\\frac$", "plain", "`tick`"]
+
+
+def test_a_small_table_with_odd_tags_runs_and_its_text_stays_text(tmp_path, command):
+    rows = [{"title": f"About topic{n % 6}, case {n}", "tags": [ODD_TAGS[n % 6]]} for n in range(90)]
+    pd.DataFrame(rows).to_json(tmp_path / "mine.jsonl", orient="records", lines=True)
+    done = command("--questions", tmp_path / "mine.jsonl", "--workspace", tmp_path, "--only", "01,02")
+    assert done.returncode == 0, done.stderr
+    assert "Only 6 tags" in done.stdout and "not GloVe" in done.stdout and "knn-128 was skipped" in done.stdout
+    (folder,) = tmp_path.glob("results/laptop-mine-*")
+    assert tables.read(folder, "skipped")["method"].tolist() == ["knn-128"]
+    page = (folder / "report" / "index.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;alert(1)" in page and "<script" not in page and "Stop words and stems" not in page
+
+
+def test_pairs_alone_choose_the_matching_notebooks():
+    assert [path.name[:2] for path in notebooks.select(tasks=["matching"])] == ["01", "05", "06", "07", "08", "09"]
+
+
+def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path):
+    posts = "".join(f'<row Id="{n}" PostTypeId="1" Title="Topic {n // 2} v{n}" Tags="|a|b|"/>' for n in range(40))
+    links = "".join(f'<row PostId="{n}" RelatedPostId="{n + 1}" LinkTypeId="3"/>' for n in range(0, 12, 2))
+    (tmp_path / "Posts.xml").write_text(f"<posts>{posts}</posts>")
+    (tmp_path / "PostLinks.xml").write_text(f"<postlinks>{links}</postlinks>")
+    study = Study(Plan(Request(tmp_path, questions=tmp_path / "Posts.xml")).prepare())
+    matching = study.matching
+    assert study.run.tasks == ["tagging", "matching"]
+    assert (len(matching.test.corpus), matching.test.queries) == (40, ["Topic 0 v0", "Topic 1 v2"])
+    assert matching.score("bm25", "clusters").value == 1
+    assert "16 duplicate pairs" in matching.score("best", "clusters").why_missing
+
+
+def test_pairs_that_leave_a_split_without_queries_are_refused(tmp_path):
+    lines = (f"a{n},b{n},{int(n < 5)}\n" for n in range(30))
+    (tmp_path / "pairs.csv").write_text("question1,question2,is_duplicate\n" + "".join(lines))
+    with pytest.raises(StudyError, match="no duplicate pair for validation"):
+        Study(Plan(Request(tmp_path, pairs=tmp_path / "pairs.csv")).prepare()).inputs.adaptations()

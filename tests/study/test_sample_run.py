@@ -1,0 +1,174 @@
+"""The whole study on the sample, through the command line, and what can be done with the finished run."""
+
+import json
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lib
+from lib.cli import main
+from lib.matching.sentence import Sbert
+from lib.study import manifest, notebooks, publish
+from lib.study.claims import CLAIMS
+from lib.study.run import CHECKOUT, SAMPLE, stored_run
+
+PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
+COLUMNS = {
+    "tagging": "method model n_train seed split recall_at_5 precision_at_5 f1_at_5 macro_recall_at_5 "
+    "precision_at_1 bce train_seconds",
+    "matching": "method model split protocol top1 top2 top5 mrr ndcg_at_10 seconds",
+    "ablation": "method vectors dimension protocol top2 top5 seconds",
+    "claims": "claim protocol verdict evidence",
+}
+
+
+@pytest.fixture(scope="module")
+def results(workspace):
+    return workspace / "results" / "sample"
+
+
+def test_every_notebook_ran_and_the_run_says_what_it_was(finished, results):
+    executed = [notebooks.read(path) for path in (results / "notebooks").glob("*.ipynb")]
+    assert len(executed) == 9
+    assert all(cell.execution_count for notebook in executed for cell in notebook.cells if cell.cell_type == "code")
+    assert all(text in finished[1] for text in ("Recall at 5", "Figures:", "model-written", "--profile laptop"))
+    assert "\r" not in finished[1]
+    about = manifest.read(results)
+    assert (about["format_version"], about["profile"], len(about["seconds"])) == (1, "sample", 9)
+
+
+@pytest.mark.parametrize("table", COLUMNS)
+def test_result_tables_have_their_columns_and_never_say_glove(results, table):
+    rows = pd.read_csv(results / f"{table}.csv")
+    assert rows[COLUMNS[table].split()].notna().all().all()
+    assert table == "claims" or not rows["model"].str.contains("GloVe|bert-base").any()
+
+
+def test_trained_methods_beat_their_baselines(results):
+    recall = pd.read_csv(results / "tagging.csv").query("split == 'test'").set_index("method")["recall_at_5"]
+    assert (recall[["linear", "bert", "best"]] > recall["prior"] + 0.4).all()
+    top5 = pd.read_csv(results / "matching.csv").query("split == 'test' and protocol == 'pairs'")
+    assert top5.set_index("method")["top5"][["sbert-raw", "best"]].min() > 0.9
+
+
+def test_all_twelve_claims_have_a_verdict_and_glove_is_not_faked(results):
+    claims = pd.read_csv(results / "claims.csv")
+    assert list(claims["claim"].unique()) == list(CLAIMS)
+    assert set(claims.query("verdict == 'not tested'")["claim"]) == {"dimension-helps"}
+
+
+def test_a_second_run_computes_nothing(workspace, command):
+    before = {path: path.stat().st_mtime_ns for path in workspace.glob("data/cache/*/entry.json")}
+    scores = (workspace / "results" / "sample" / "tagging.csv").read_text()
+    assert command("--workspace", workspace, "--only", "08").returncode == 0
+    assert before == {path: path.stat().st_mtime_ns for path in workspace.glob("data/cache/*/entry.json")}
+    assert scores == (workspace / "results" / "sample" / "tagging.csv").read_text()
+
+
+def test_the_report_needs_no_network(results):
+    page = (results / "report" / "index.html").read_text(encoding="utf-8")
+    assert page.index('id="findings"') < page.index('id="01_data_prep"') < page.index('id="09_ask"')
+    assert "<math" in page and "FORMULA" not in page and "<script" not in page
+    assert not re.search(r'src="(?!data:)', page)
+
+
+def test_the_saved_tagger_gives_the_runs_scores_in_a_new_process(workspace, results, splits, command, tmp_path):
+    test = splits["test"]
+    posts = pd.read_csv(SAMPLE / "Questions.csv", dtype=str).set_index("Id").loc[test.table["id"]]
+    posts[["Title", "Body"]].to_csv(tmp_path / "untagged.csv")
+    shutil.copytree(results / "tagger", tmp_path / "results" / "copy" / "tagger")
+    done = command("tag", "--file", tmp_path / "untagged.csv", "--json", "--workspace", tmp_path, "--name", "copy")
+    lines = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [line["id"] for line in lines] == test.table["id"].tolist()
+    with np.load(results / "predictions" / "tagging-best-0.npz") as stored:
+        wanted = -np.sort(-stored["test"])[:, :5]
+    np.testing.assert_allclose([[tag["probability"] for tag in line["tags"]] for line in lines], wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [("tagger.json", '{"format_version": 99}', "Upgrade"), ("tagger.safetensors", "cut", "not a whole saved tagger")],
+)
+def test_a_later_or_damaged_tagger_is_refused(results, tmp_path, file, content, message):
+    (shutil.copytree(results / "tagger", tmp_path / "results" / "copy" / "tagger") / file).write_text(content)
+    with pytest.raises(lib.StudyError, match=message):
+        lib.load_tagger("copy", tmp_path)
+
+
+def test_tagging_from_python(workspace):
+    tagger = lib.load_tagger(workspace=workspace)
+    assert tagger.tag("How do I undo a git rebase?")[0]["tag"] == "git"
+    late = "Something odd happens here today. " + "I have tried many things so far " * 12 + "in django views"
+    assert "django" in [tag["tag"] for tag in tagger.tag(late)[:2]]
+    assert np.isfinite([tag["probability"] for tags in tagger.tag_many(["", "zzqq"]) for tag in tags]).all()
+
+
+def test_match_works_with_no_run_and_then_encodes_only_the_query(tmp_path, capsys, monkeypatch):
+    (corpus := tmp_path / "corpus.txt").write_text("Why is the sky blue?\nHow do I descale a kettle?\n")
+    arguments = ["match", "removing limescale from kettles", f"--corpus={corpus}", f"--workspace={tmp_path}"]
+    assert main([*arguments, "--json", "--top=1"]) == 0
+    assert [match["id"] for match in json.loads(capsys.readouterr().out)["matches"]] == ["2"]
+    encoded, embed = [], Sbert.embed
+    monkeypatch.setattr(Sbert, "embed", lambda self, texts: encoded.extend(texts) or embed(self, texts))
+    assert main(arguments) == 0 and "descale" in capsys.readouterr().out
+    assert encoded == ["removing limescale from kettles"]
+
+
+def test_the_documented_new_method_runs(workspace, monkeypatch):
+    example = re.search(r"```python\n(.*?)```", (CHECKOUT / "docs" / "layout.md").read_text("utf-8"), re.DOTALL)[1]
+    monkeypatch.setenv("QUESTION_STUDY_WORKSPACE", str(workspace))
+    exec(example, scope := {"__name__": __name__})
+    assert (scope["tagging"].recall("named") - scope["tagging"].recall("prior")).low > 0
+
+
+@pytest.fixture(scope="module")
+def export(workspace, tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "run.zip"
+    assert main(["cache", "export", str(path), f"--workspace={workspace}"]) == 0
+    return path
+
+
+def test_an_export_holds_no_pairs_and_after_import_nothing_is_trained(export, tmp_path, command):
+    assert not [name for name in zipfile.ZipFile(export).namelist() if "pairs" in name]
+    assert main(["cache", "import", str(export), f"--workspace={tmp_path}"]) == 0
+    imported = set(tmp_path.glob("data/cache/*-*/"))
+    done = command("--workspace", tmp_path, "--only", "01,08")
+    assert done.returncode == 0, done.stderr
+    assert set(tmp_path.glob("data/cache/*-*/")) == imported and (tmp_path / "results/sample/tagger").is_dir()
+
+
+def test_an_import_that_does_not_fit_says_so(export, tmp_path, capsys, monkeypatch):
+    arguments = ["cache", "import", str(export), f"--workspace={tmp_path}"]
+    (other := tmp_path / "other.tsv").write_bytes(b"".join(PAIRS.read_bytes().splitlines(True)[:300]))
+    assert main([*arguments, f"--pairs={other}"]) == 2 and "doesn't fit the data" in capsys.readouterr().err
+    monkeypatch.setattr("lib.study.transfer.method_code", lambda: "edited")
+    assert main(arguments) == 2 and "doesn't fit this code" in capsys.readouterr().err
+    assert not (tmp_path / "results").exists()
+
+
+def test_an_import_writes_nothing_outside_the_cache(export, tmp_path):
+    with zipfile.ZipFile(tmp_path / "odd.zip", "w") as odd:
+        odd.writestr("export.json", zipfile.ZipFile(export).read("export.json"))
+        for name in ("../escaped", "cache/../escaped", "cache/step/../../escaped", "cache/step/../escaped"):
+            odd.writestr(name, "x")
+    assert main(["cache", "import", str(tmp_path / "odd.zip"), f"--workspace={tmp_path / 'in'}"]) == 0
+    assert not [*tmp_path.rglob("escaped")]
+
+
+def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path):
+    run = stored_run(workspace, "sample")
+    with pytest.raises(lib.StudyError, match="real data"):
+        publish.publish(run, tmp_path)
+    run.profile, run.origin = "laptop", "real"
+    (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\n")
+    publish.publish(run, tmp_path)
+    readme, lesson = (tmp_path / "README.md").read_text("utf-8"), tmp_path / "notebooks" / "07_failure_cases.ipynb"
+    assert "old" not in readme and "| best |" in readme
+    marked = [cell for cell in notebooks.read(lesson).cells if "shows-data" in notebooks.tags(cell)]
+    assert marked and all(cell.outputs[0].data["text/markdown"] == publish.FROM_SAMPLE for cell in marked)
+    written = [path.read_text("utf-8") for path in tmp_path.rglob("*.*") if path.suffix != ".png"]
+    assert not any(str(workspace) in text or "end_time" in text for text in written)
