@@ -1,6 +1,7 @@
 """Time to a validation recall of 0.80 with one encoder: the `best` recipe against a stock `Trainer`.
 
 Both clocks include turning text into tokens, and leave out opening the model and the validation checks.
+Ours is charged until a check finds it past the target, the peer only until the last check that found it short.
 """
 
 import tempfile
@@ -14,7 +15,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from benchmarks.measure import Row
+from benchmarks.measure import Row, require
 from lib.data.questions import Questions
 from lib.pretrained import Pretrained, quieten
 from lib.study.study import Study
@@ -34,12 +35,15 @@ class Race:
     def __init__(self, labels: np.ndarray, every: int, limit: float) -> None:
         self.labels, self.every, self.limit = labels, every, limit
         self.started, self.seconds, self.recall = time.perf_counter(), 0.0, 0.0
+        self.still_short = 0.0  # the last time at which it was seen below the target
 
     def after_step(self, step: int, probabilities: Callable[[], np.ndarray]) -> None:
         self.seconds = time.perf_counter() - self.started
         if step % self.every == 0 or self.seconds >= self.limit:
             self.recall = metrics.scores(probabilities(), self.labels)["recall_at_5"]
             self.started = time.perf_counter() - self.seconds
+            if self.recall < TARGET:
+                self.still_short = self.seconds
             if self.recall >= TARGET or self.seconds >= self.limit:
                 raise Finished
 
@@ -58,6 +62,7 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
     )
     with suppress(Finished), using(context):
         tagger.fit(train, validation)
+    require(ours.recall >= TARGET, "reaching the target")
 
     races = {
         rate: _stock(tagger.encoder, tagger.tokens, train, validation, rate, peer_minutes)
@@ -68,7 +73,7 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
     )
     if all(race.recall < TARGET for race in races.values()):
         note += "; the peer was stopped, so the ratio is a lower bound"
-    yield Row("finetune", ours.seconds, min(race.seconds for race in races.values()), note)
+    yield Row("finetune", ours.seconds, min(race.still_short for race in races.values()), note)
 
 
 def _stock(

@@ -53,7 +53,9 @@ def measure(data: Path, copies: int, folder: Path) -> None:
             writer.writerows((f"{copy}-{p.id}", f"{copy} {p.title}", p.body, "|".join(p.tags)) for p in posts)
     size = len(posts) * copies
     del posts
-    request = Request(folder, data=data, questions=folder / "posts.csv", changes=[f"questions={size}"], device="cpu")
+    request = Request(
+        folder, data=data, questions=folder / "posts.csv", changes=[f"questions={size}"], device="cpu"
+    )
     tagging = Study(Plan(request).prepare(), noting=False).tagging
     with measuring("preparation", size):
         train, few = tagging.train, tagging.validation[:2500]

@@ -63,18 +63,24 @@ def fetch(options: Namespace) -> None:
 def lab(options: Namespace) -> None:
     from lib.course.edition import copy_notebooks
     from lib.study.notebooks import kernel_environment
-    from lib.study.run import COURSE_MARKER
+    from lib.study.run import COURSE_MARKER, TASK_INPUTS
 
     workspace = find_workspace(options.workspace)
     last = find_run(workspace, options.name)
-    copy_notebooks(workspace / "notebooks", ("solution",) if (workspace / COURSE_MARKER).exists() else ())
+    folder, lacking = "notebooks", set(TASK_INPUTS) - set(last.tasks if last else TASK_INPUTS)
+    if (workspace / COURSE_MARKER).exists():
+        copy_notebooks(workspace / folder, {"solution"})
+    else:
+        if last and lacking:  # copies without the other task's cells, so that Run All works
+            folder += f"/{last.tasks[0]}-only"
+        copy_notebooks(workspace / folder, lacking)
     print(
         f"JupyterLab uses the run {last.name}."
         if last
         else "There is no run yet: the first notebook starts one."
     )
     command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
-    command.append("--LabApp.default_url=/lab/tree/notebooks")
+    command.append(f"--LabApp.default_url=/lab/tree/{folder}")
     environment = os.environ | kernel_environment(workspace, last.name if last else None)
     if os.name == "posix":
         os.execve(sys.executable, command, environment)
@@ -160,9 +166,8 @@ def publish(options: Namespace) -> None:
 
     if CHECKOUT is None:
         raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
-    workspace = find_workspace(options.workspace)
-    last = _last_run(options)
-    chosen = last if options.name or last.origin == "real" else stored_run(workspace, "laptop") or last
+    usual = None if options.name else stored_run(find_workspace(options.workspace), "laptop")
+    chosen = usual or _last_run(options)
     publish.publish(chosen, CHECKOUT)
     print(
         f"Published {chosen.name} to notebooks/, figures/reference/, results/reference/, docs/ and README.md."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lib.errors import StudyError
 from lib.study import notebooks, storage
-from lib.study.run import CHECKOUT, COURSE_MARKER
+from lib.study.run import CHECKOUT, COURSE_MARKER, TASK_INPUTS
 
 README = """\
 # question-study: student edition
@@ -22,10 +22,10 @@ the answer is right, and gives a hint if not. Everything else runs with the exer
 """
 
 
-def copy_notebooks(folder: Path, without: tuple[str, ...] = ()) -> list[Path]:
+def copy_notebooks(folder: Path, without: set[str]) -> list[Path]:
     """Write the notebooks that `folder` lacks. One that is there may hold someone's work, and stays."""
     written = []
-    for source in notebooks.select():
+    for source in notebooks.select(tasks=set(TASK_INPUTS) - without):
         if not (target := folder / source.name).exists():
             notebooks.write(target, notebooks.blank(source, without))
             written.append(target)
@@ -43,4 +43,4 @@ def write_edition(folder: Path) -> list[Path]:
     }.items():
         if not (folder / name).exists():
             storage.write_text(folder / name, text)
-    return copy_notebooks(folder / "notebooks", without=("solution",))
+    return copy_notebooks(folder / "notebooks", {"solution"})

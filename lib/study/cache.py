@@ -18,6 +18,7 @@ from lib.study.fingerprint import UnknownCode, fingerprint
 from lib.training.context import Context, current, using
 
 ABOUT = "entry.json"
+ENTRY_NAME = re.compile(r"[a-z0-9-]+-[0-9a-f]{16}(\.work)?")
 WORK = ".work"  # the suffix of an unfinished step's folder, which holds its checkpoint
 
 
@@ -111,9 +112,8 @@ class Cache:
 
     def entries(self, prefix: str = "") -> list[Path]:
         """The folders of the steps whose name starts with `prefix`, finished or not."""
-        return sorted(
-            path for path in self.folder.glob("*") if path.is_dir() and path.name.startswith(prefix)
-        )
+        ours = (path for path in self.folder.glob("*") if path.is_dir() and ENTRY_NAME.fullmatch(path.name))
+        return sorted(path for path in ours if path.name.startswith(prefix))
 
     def clear(self, prefix: str = "") -> list[Path]:
         """Remove the entries whose name starts with `prefix`, but none that is being built."""

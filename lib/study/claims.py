@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from lib.errors import StudyError
 from lib.study import tables
 from lib.study.statistics import Estimate
 
@@ -22,8 +23,10 @@ CLAIMS = {
     "finetuning-hurts": "Fine-tuning SBERT lowers its accuracy.",
     "labels-limit": "Many failures are the labels' fault.",
 }
+TAGGING_CLAIMS = list(CLAIMS)[:5]
 NO_DIFFERENCE = ("order-irrelevant",)
 MARGIN = 0.01
+FEWEST_ITEMS = 20  # with fewer, a bootstrap interval can be narrow by chance
 
 
 def verdict(difference: Estimate, claims_no_difference: bool = False) -> str:
@@ -41,8 +44,8 @@ def verdict(difference: Estimate, claims_no_difference: bool = False) -> str:
 class Claims:
     """Collects the tests of a run, and writes `claims.csv`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, tasks: list[str]) -> None:
+        self.folder, self.tasks = folder, tasks
         self.rows: dict[tuple[str, str, str], dict[str, Any]] = {}
 
     def test(
@@ -54,6 +57,10 @@ class Claims:
         evidence: str = "",
         caveat: str = "",
     ) -> None:
+        if 0 < difference.items < FEWEST_ITEMS and not difference.why_missing:
+            difference = Estimate.missing(
+                f"Only {difference.items} independent cases: too few for a verdict."
+            )
         self.rows[claim, protocol, comparison] = {
             "claim": claim,
             "protocol": protocol,
@@ -72,8 +79,10 @@ class Claims:
         return table.set_index(["claim", "protocol"])[["comparison", "difference", "low", "high", "verdict"]]
 
     def save(self) -> pd.DataFrame:
-        """Write all twelve claims. One that no test was entered for is `not tested`."""
+        """Write all twelve claims. One of a task that the run lacks is `not tested`."""
         for claim in CLAIMS.keys() - {row["claim"] for row in self.rows.values()}:
+            if ("tagging" if claim in TAGGING_CLAIMS else "matching") in self.tasks:
+                raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
             self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
         rows = sorted(self.rows.values(), key=lambda row: list(CLAIMS).index(row["claim"]))
         tables.record(self.folder, "claims", rows, whole=True)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import Markdown, display
 
+from lib.study.claims import FEWEST_ITEMS
 from lib.study.statistics import Estimate
 
 
@@ -47,6 +48,8 @@ def compare(first: str, second: str, difference: Estimate) -> str:
     """A sentence that says only what the interval supports."""
     if difference.why_missing:
         return f"`{first}` and `{second}` can't be compared: {difference.why_missing}."
+    if 0 < difference.items < FEWEST_ITEMS:
+        return f"`{first}` and `{second}` have too few cases to be compared."
     relation = (
         "is ahead of" if difference.low > 0 else "is behind" if difference.high < 0 else "can't be told from"
     )

@@ -105,7 +105,14 @@ class Inputs:
     def pairs(self) -> dict[str, Pairs]:
         rows, titles = self.pair_rows, self.pair_entry.about["titles"]
         parts = {split: rows[rows["split"] == split] for split in questions.SPLITS}
-        return {split: Pairs(part, () if split == "train" else titles) for split, part in parts.items()}
+        if not titles:
+            return {split: Pairs(part) for split, part in parts.items()}
+        # A dump's corpus holds every title, so the other rows come along too, for their clusters alone.
+        held_out = {
+            split: Pairs(rows.assign(is_duplicate=rows["is_duplicate"] & (rows["split"] == split)), titles)
+            for split in ("validation", "test")
+        }
+        return {"train": Pairs(parts["train"]), **held_out}
 
     def label(self, task: str) -> str:
         """The data in a few words, for captions."""
@@ -132,6 +139,8 @@ class Inputs:
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
             if task == "tagging" and len(facts["tags"]) < settings["tags"]:
                 notes.append(f"Only {len(facts['tags'])} tags are used often enough to be learned.")
+            if task == "tagging" and len(facts["tags"]) <= 5:
+                notes.append("With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead.")
             if task == "tagging" and facts["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
                 notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
             if task == "matching" and facts["corpus"] < settings["corpus"]:
@@ -163,7 +172,10 @@ class Inputs:
             derive_word_vectors(encoder, words, 300).save(folder)
 
         entry = self._step(
-            f"derived vectors, {task}", [encoder, self._texts(task)], build, "lib.matching.sentence"
+            f"derived vectors, {task}",
+            [encoder, self._texts(task), DERIVED_WORDS],
+            build,
+            "lib.matching.sentence",
         )
         whole = WordVectors.load(entry.folder)
         family = "MiniLM" if "MiniLM" in encoder.name else encoder.name
@@ -189,13 +201,14 @@ class Inputs:
 
     def _from_file(self, name: str, task: str) -> WordVectors:
         """Only the words that can be needed, so that networks and an export stay small."""
+        everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
 
         def build(folder: Path) -> None:
             whole, wanted = self.whole_vectors(name), self._words(task)
-            rows = [n for n, word in enumerate(whole.words) if n < EVERYDAY_WORDS or word in wanted]
+            rows = [n for n, word in enumerate(whole.words) if n < everyday or word in wanted]
             WordVectors(whole.name, [whole.words[n] for n in rows], whole.matrix[rows]).save(folder)
 
-        key = [self.source(name), self._texts(task), EVERYDAY_WORDS]
+        key = [self.source(name), self._texts(task), everyday]
         modules = "lib.data.readers", "lib.data.vectors", "lib.data.text"
         return WordVectors.load(self._step(f"{name}, {task}", key, build, *modules).folder)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lib.study import models, storage
+from lib.study.fingerprint import fingerprint
 from lib.study.run import CHECKOUT, FORMAT_VERSION, Run, models_of
 
 if TYPE_CHECKING:
@@ -41,6 +42,12 @@ def note_step(run: Run, entry: Entry) -> None:
     with editing(run) as content:
         original = {"seconds": round(entry.about["seconds"], 2), "device": entry.about["device"]}
         content.setdefault("steps", {})[entry.folder.name] = original
+
+
+def identity(study: Study) -> str:
+    """A hash of the settings and files that all of a run's rows depend on."""
+    names = ("questions", "pairs", "vectors", f"glove-{study.settings['dimension']}")
+    return fingerprint(study.settings, {n: study.inputs.source(n) for n in names if n in study.run.sources})
 
 
 def describe(study: Study) -> None:

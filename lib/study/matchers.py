@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
+from lib.data.pairs import Pairs
 from lib.data.vectors import WordVectors
 from lib.matching.averages import LogWeighted, MeanVectors, Sif
 from lib.matching.base import Matcher
@@ -19,7 +21,11 @@ LEAK = "sbert-finetuned-leak"  # trained, on purpose, on the very rows that it i
 
 
 def catalogue(
-    settings: dict[str, Any], seed: int, vectors: Callable[[], WordVectors], alpha: Callable[[str], float]
+    settings: dict[str, Any],
+    seed: int,
+    train: Pairs,
+    vectors: Callable[[], WordVectors],
+    alpha: Callable[[str], float],
 ) -> dict[str, Callable[[], Matcher]]:
     """Each entry makes a matcher. `alpha` gives a method's α, as chosen on validation data."""
     rows, epochs = settings["finetune_rows"], settings["finetune_epochs"]
@@ -27,11 +33,12 @@ def catalogue(
     def sbert(model: str = "sbert_model", **reading: Any) -> Sbert:
         return Sbert(models.load(settings[model]), **reading)
 
-    def fine_tuned(loss: Literal["cosine", "ranking"], rows: int, epochs: int) -> FineTuned:
-        recipe = Recipe(epochs, batch=32, rate=2e-5, warm_up=0.1, seed=seed)
-        return FineTuned(
-            models.load(settings["sbert_model"]), cleaned=True, loss=loss, recipe=recipe, rows=rows
-        )
+    def fine_tuned(loss: Literal["cosine", "ranking"], rows_seen: int) -> FineTuned:
+        """Both losses get the steps of `epochs` passes over `rows` pairs, however many rows they see."""
+        steps = epochs * math.ceil(min(rows, len(train.rows)) / 32)
+        recipe = Recipe(0, batch=32, rate=2e-5, warm_up=0.1, min_steps=steps, seed=seed)
+        encoder = models.load(settings["sbert_model"])
+        return FineTuned(encoder, cleaned=True, loss=loss, recipe=recipe, rows=rows_seen)
 
     return {
         "tfidf": TfIdf,
@@ -46,9 +53,9 @@ def catalogue(
         "sbert": partial(sbert, cleaned=True),
         "sbert-raw": sbert,
         "e5": partial(sbert, "e5_model", prefix="query: "),
-        "sbert-finetuned": partial(fine_tuned, "cosine", rows, epochs),
-        LEAK: partial(fine_tuned, "cosine", rows, epochs),
-        "sbert-ranking": partial(fine_tuned, "ranking", rows * epochs, 1),  # as many steps, on more pairs
+        "sbert-finetuned": partial(fine_tuned, "cosine", rows),
+        LEAK: partial(fine_tuned, "cosine", rows),
+        "sbert-ranking": partial(fine_tuned, "ranking", rows * epochs),
         "best": lambda: best(settings, seed),
     }
 

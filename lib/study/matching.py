@@ -57,7 +57,7 @@ class Matching(Task):
         return self.inputs.vectors("matching")
 
     def catalogue(self, seed: int) -> Mapping[str, Callable[[], Matcher]]:
-        return matchers.catalogue(self.settings, seed, lambda: self.vectors, self.alpha)
+        return matchers.catalogue(self.settings, seed, self.train, lambda: self.vectors, self.alpha)
 
     def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
         """Every score of these methods under each protocol, as means over the seeds."""
@@ -172,7 +172,12 @@ class Matching(Task):
                 "searching": {s: vars(timer) for s, timer in searching.items()},
             }
 
-        key = [matcher, [self.inputs.pairs[split] for split in splits], rows_to_learn if trains else None]
+        key = [
+            matcher,
+            [self.inputs.pairs[split] for split in splits],
+            rows_to_learn if trains else None,
+            DEPTH,
+        ]
         entry = self.cache.step(f"matcher {name}", key, build)
         with np.load(entry / "hits.npz") as file:
             hits = {split: Hits(file[f"{split}_positions"], file[f"{split}_scores"]) for split in splits}

@@ -12,7 +12,13 @@ from lib.pretrained import Pretrained
 FILES = ["*.json", "vocab.txt", "model.safetensors"]
 OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*"]
 NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
-MEGABYTES = {"all-MiniLM-L6-v2": 91, "e5-small-v2": 134, "bert-base-uncased": 441, "all-mpnet-base-v2": 439}
+# The profiles' models: the tested revision, which results and exports are tied to, and megabytes.
+KNOWN = {
+    "sentence-transformers/all-MiniLM-L6-v2": ("1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 91),
+    "sentence-transformers/all-mpnet-base-v2": ("e8c3b32edf5434bc2275fc9bab85f82640a19130", 439),
+    "intfloat/e5-small-v2": ("ffb93f3bd4047442299a41ebb6fa998a38507c52", 134),
+    "google-bert/bert-base-uncased": ("86b5e0934494bd15c9632b12f734a8a67f723594", 441),
+}
 REACH_SECONDS = 20
 
 
@@ -39,7 +45,8 @@ def describe(models: Iterable[str]) -> list[str]:
     """A line for each model that would have to be downloaded."""
     missing = [model for model in models if not Path(model).is_dir() and not _cached(model)]
     return [
-        f"{model}: {MEGABYTES.get(short_name(model), 'some')} MB from huggingface.co" for model in missing
+        f"{model}: {KNOWN[model][1] if model in KNOWN else 'some'} MB from huggingface.co"
+        for model in missing
     ]
 
 
@@ -50,11 +57,15 @@ def fetch(models: Iterable[str], say: Callable[[str], None]) -> None:
         load(model)
 
 
+def _revision(model: str) -> str:
+    return KNOWN[model][0] if model in KNOWN else "main"
+
+
 def _cached(model: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = [try_to_load_from_cache(model, name) for name in NEEDED]
+        found = [try_to_load_from_cache(model, name, revision=_revision(model)) for name in NEEDED]
     except ValueError:
         raise StudyError(f"{model} is neither a folder nor the name of a model on the hub.") from None
     return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
@@ -67,7 +78,9 @@ def _download(model: str) -> Path:
 
     def probe() -> None:
         try:
-            get_hf_file_metadata(hf_hub_url(model, "model.safetensors"), timeout=REACH_SECONDS)
+            get_hf_file_metadata(
+                hf_hub_url(model, "model.safetensors", revision=_revision(model)), timeout=REACH_SECONDS
+            )
             problem.clear()
         except Exception as error:  # the hub's client raises many kinds, and each means "not reachable"
             problem[0] = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -77,7 +90,9 @@ def _download(model: str) -> Path:
     prober.join(REACH_SECONDS)
     if not problem:
         try:
-            snapshot_download(model, allow_patterns=FILES, ignore_patterns=OTHER_FORMATS)
+            snapshot_download(
+                model, revision=_revision(model), allow_patterns=FILES, ignore_patterns=OTHER_FORMATS
+            )
         except Exception as error:
             problem.append(str(error))
     if snapshot := _cached(model):

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lib.data import downloads
-from lib.data.readers import is_dump, read_pairs, source_files
+from lib.data.readers import is_dump, source_files
+from lib.data.readers.dump import duplicate_links, links_file
+from lib.data.readers.locating import locate
 from lib.errors import StudyError
 from lib.study import storage
 from lib.study.fingerprint import fingerprint
@@ -41,6 +43,7 @@ class Plan:
             check_name(request.name)
         for path in filter(None, (request.questions, request.pairs, request.vectors)):
             source_files(path)  # refuses a file that is missing, or isn't data
+        self.pairs = request.pairs or _linked_dump(request.questions)
         self.own = bool(request.questions or request.pairs)
         downloaded = all(downloads.find(name, self.raw) for name in TEXT_FILES)
         self.profile = request.profile or ("laptop" if self.own or request.data or downloaded else "sample")
@@ -83,8 +86,9 @@ class Plan:
         run = Run(request.workspace, "", self.profile, self.settings, origin, sources, request.device)
         run.name = request.name or self._name(run)
         earlier = stored_run(run.workspace, run.name)
-        if earlier and origin == "sample" and earlier.origin != "sample":
-            raise StudyError(f"{run.folder} holds a run on real data. Give the sample run another --name.")
+        if earlier and _texts(earlier) != _texts(run) and _places(earlier) != _places(run):
+            kind = "other" if earlier.origin == "sample" or origin != "sample" else "real"
+            raise StudyError(f"{run.folder} holds a run on {kind} data. Give this run another --name.")
         return run
 
     def paths(self) -> dict[str, Path]:
@@ -93,7 +97,7 @@ class Plan:
         if self.own:
             paths = {
                 "questions": request.questions,
-                "pairs": request.pairs or _linked_dump(request.questions),
+                "pairs": self.pairs,
             }
         paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in GLOVE_SIZES}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
@@ -158,13 +162,20 @@ def _texts(run: Run) -> list[str]:
     return [run.sources[name].digest for name in ("questions", "pairs") if name in run.sources]
 
 
+def _places(run: Run) -> list[str]:
+    return [run.sources[name].path for name in ("questions", "pairs") if name in run.sources]
+
+
 def _hashed(path: Path) -> Source:
     return Source(str(path)).refreshed()
 
 
 def _linked_dump(path: Path | None) -> Path | None:
-    """A dump serves both tasks, if it has duplicate links."""
-    try:
-        return path if path and is_dump(path) and next(read_pairs(path), None) else None
-    except StudyError:
+    """A dump serves both tasks, if its duplicate links are enough for a query in each split."""
+    if not (path and is_dump(path)):
         return None
+    links = list(duplicate_links(path)) if links_file(locate(path)[0]) else []
+    if len({original for _, original in links}) >= 3:
+        return path
+    print(f"{path} has {len(links)} duplicate links, too few for matching. Only tagging is run.")
+    return None

@@ -84,7 +84,11 @@ def _save_small(canvas: Any, path: Path) -> None:
 def log_axis(ax: Axes, which: str = "x") -> None:
     ax.set(**{f"{which}scale": "log"})
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}" if value >= 1 else np.format_float_positional(value, 6, trim="-")))
+    axis.set_major_formatter(
+        FuncFormatter(
+            lambda value, _: f"{value:,.0f}" if value >= 1 else np.format_float_positional(value, 6, trim="-")
+        )
+    )
     axis.set_minor_formatter(NullFormatter())
 
 

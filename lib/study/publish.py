@@ -11,6 +11,7 @@ from lib.errors import StudyError
 from lib.study import manifest, notebooks, storage, summary
 from lib.study.fingerprint import method_code
 from lib.study.run import Run, stored_run
+from lib.study.settings import load_settings
 
 HEADLINE_BLOCK = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
@@ -18,9 +19,9 @@ HEADLINE_FIGURE = "08_headline.png"
 
 
 def publish(run: Run, checkout: Path) -> None:
-    if run.profile != "laptop" or run.origin != "real":
+    if run.settings != load_settings("laptop") or run.origin != "real" or "vectors" in run.sources:
         raise StudyError(
-            f"The reference is a `laptop` run on the real data, and {run.name} isn't. Choose with --name."
+            f"The reference is an unchanged `laptop` run on the real data, and {run.name} isn't. Choose with --name."
         )
     sample = stored_run(run.workspace, "sample")
     if sample is None or sample.origin != "sample":

@@ -44,9 +44,7 @@ def _lesson(notebook: NotebookNode) -> str:
         formulas.append(convert(found[found.lastindex], display="block" if found[1] else "inline"))
         return f"FORMULA{len(formulas) - 1}X"
 
-    notebook.cells = [
-        cell for cell in notebook.cells if "colab" not in notebooks.tags(cell)
-    ]
+    notebook.cells = [cell for cell in notebook.cells if "colab" not in notebooks.tags(cell)]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = FORMULA.sub(set_aside, cell.source)

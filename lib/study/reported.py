@@ -22,7 +22,9 @@ TAGGING = pd.DataFrame.from_dict(
     columns=["their recall", "their F1", "their loss"],
 )
 
-RECALL_AT_5 = TAGGING["their recall"].filter(regex="^(?!knn)")
+RECALL_AT_5 = (
+    TAGGING["their recall"].filter(regex="^(?!knn)").replace(0.6732, 0.6548)
+)  # dense-2048, on test data
 
 # `sbert-finetuned` is from the author's public notebook; the report gives no figure for it.
 MATCHING = pd.DataFrame.from_dict(

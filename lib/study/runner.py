@@ -9,7 +9,7 @@ from filelock import Timeout
 
 from lib.data import downloads
 from lib.study import execution, forecast, manifest, models, notebooks, report, storage, summary, tables
-from lib.study.fingerprint import fingerprint, method_code
+from lib.study.fingerprint import method_code
 from lib.study.planning import Plan
 from lib.study.progress import StatusLine, duration
 from lib.study.run import COURSE_MARKER, TASK_INPUTS, Run, choose_device, models_of
@@ -71,11 +71,15 @@ def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
         for task in run.tasks:
             study.inputs.vectors(task)
 
-    identity = fingerprint(run.settings, run.sources)
-    if manifest.read(run.folder).get("identity", identity) != identity:
-        print(f"The settings or data of {run.name} have changed, so its tables start afresh.")
-        storage.remove(run.folder)
-        storage.remove(run.figures)
+    earlier, identity = manifest.read(run.folder), manifest.identity(study)
+    other_code = whole and {*earlier.get("code", {}).values()} - {method_code()[:16]}
+    if other_code or earlier.get("identity", identity) != identity:
+        kept = run.folder.with_name(f"{run.name}.previous")
+        print(f"The settings, data or code of {run.name} have changed. Its results move to {kept}.")
+        for folder in (run.folder, run.figures):
+            storage.remove(folder.with_name(kept.name))
+            if folder.exists():
+                folder.rename(folder.with_name(kept.name))
     run.save()
     manifest.describe(study)
     with manifest.editing(run) as content:

@@ -19,6 +19,7 @@ class Estimate:
     value: float
     draws: np.ndarray = field(repr=False)
     why_missing: str = ""
+    items: int = 0  # how many were resampled, where that is known
 
     @classmethod
     def missing(cls, reason: str) -> Estimate:
@@ -34,10 +35,9 @@ class Estimate:
 
     def __sub__(self, other: Estimate | float) -> Estimate:
         if not isinstance(other, Estimate):
-            return Estimate(self.value - other, self.draws - other, self.why_missing)
-        return Estimate(
-            self.value - other.value, self.draws - other.draws, self.why_missing or other.why_missing
-        )
+            return Estimate(self.value - other, self.draws - other, self.why_missing, self.items)
+        why_missing = self.why_missing or other.why_missing
+        return Estimate(self.value - other.value, self.draws - other.draws, why_missing, self.items)
 
     def __format__(self, style: str) -> str:
         """`f"{score}"` gives the value with its 95% interval, and `f"{score:+}"` adds signs."""
@@ -66,13 +66,14 @@ def ratio(hits: np.ndarray, totals: np.ndarray, groups: np.ndarray | None = None
     drawn_hits = np.take_along_axis(resampled[:, 1:], seeds, axis=1).mean(axis=1)
     value = float(hits.sum() / len(hits) / totals.sum())
     draws = np.divide(drawn_hits, resampled[:, 0], out=np.full(RESAMPLES, value), where=resampled[:, 0] > 0)
-    return Estimate(value, draws)
+    return Estimate(value, draws, items=len(sums))
 
 
 def spread(estimates: Iterable[Estimate]) -> Estimate:
     """The largest less the smallest."""
-    estimates = list(estimates)
-    return Estimate(float(np.ptp([e.value for e in estimates])), np.ptp([e.draws for e in estimates], axis=0))
+    each = list(estimates)
+    value, draws = np.ptp([e.value for e in each]), np.ptp([e.draws for e in each], axis=0)
+    return Estimate(float(value), draws, items=each[0].items)
 
 
 @lru_cache(maxsize=8)

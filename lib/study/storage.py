@@ -18,7 +18,7 @@ def replacing(path: Path) -> Iterator[Path]:
     partial, old = (path.with_name(f".{kind}-{os.getpid()}-{path.name}") for kind in ("partial", "old"))
     try:
         yield partial
-        if path.is_dir():
+        if path.is_dir() and partial.is_dir():
             path.rename(old)
         partial.replace(path)
     finally:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from lib.errors import StudyError
 from lib.study import manifest
 from lib.study.cache import Cache
 from lib.study.forecast import notebook_seconds
@@ -93,4 +94,10 @@ def open_study(name: str | None = None, workspace: str | os.PathLike | None = No
         run = Plan(Request(folder)).prepare()
         run.save()
     display.configure()
-    return Study(run)
+    study = Study(run)
+    if manifest.read(run.folder).get("identity") not in (None, manifest.identity(study)):
+        raise StudyError(
+            f"The data of {run.name} has changed since it ran, and its tables would mix the two. "
+            f"`question-study run --name {run.name} --only 01` starts them afresh."
+        )
+    return study

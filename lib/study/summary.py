@@ -40,7 +40,7 @@ def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
     }
     caption = (
         f"Tagging {scores['data'].iloc[0]}, of which {scores['n_train'].iloc[0]:,.0f} to train on: test scores "
-        f"with 95% intervals. The report had other questions and more of everything: {reported.TAGGING_DATA}."
+        f"with 95% intervals over questions. The report had other questions: {reported.TAGGING_DATA}."
     )
     return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
 
@@ -102,7 +102,7 @@ def claims(folder: Path) -> list[tuple[str, pd.DataFrame, list[str]]]:
 def noise(folder: Path) -> str:
     seeds = len(manifest.read(folder).get("seeds", [0]))
     if seeds > 1:
-        return f"The intervals cover the choice of test items and the noise of training, over {seeds} seeds."
-    return (
-        "The intervals cover the choice of test items, not the noise of training, which `--set seeds=3` adds."
-    )
+        return (
+            f"These intervals cover the choice of test items and the noise of training, over {seeds} seeds."
+        )
+    return "These intervals cover the choice of test items, not the noise of training, which `--set seeds=3` adds."

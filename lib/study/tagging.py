@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from safetensors.torch import load_file, save
 
 from lib.data.questions import Questions
@@ -61,7 +62,9 @@ class Tagging(Task):
         choice = [self.settings[key] for key in ("dimension", "word2vec_epochs", "seed")]
 
         def build(folder: Path) -> None:
-            train_word2vec(self.train.table["words"], *choice).save(folder)
+            texts = self.train.table["words"].tolist()
+            # A word needs three uses to get a vector, which a tiny set may give to none.
+            train_word2vec(texts * (3 if len(texts) < 200 else 1), *choice).save(folder)
 
         entry = self.cache.step("word2vec", [train_word2vec, self.train, choice], build)
         return WordVectors.load(entry.folder), entry
@@ -166,12 +169,16 @@ class Tagging(Task):
             timer = Timer()
             with timer.running():
                 tagger.fit(train, self.validation)
-            found: dict[str, Any] = {s: tagger.probabilities(self.inputs.questions[s]) for s in HELD_OUT}
+            splits = HELD_OUT if train is self.train else HELD_OUT[:1]
+            found: dict[str, Any] = {s: tagger.probabilities(self.inputs.questions[s]) for s in splits}
             np.savez_compressed(folder / "probabilities.npz", **found)
             if name == "best":
                 save_tagger(tagger, folder / "tagger")
             elif name in KEEP_WEIGHTS:
-                weights = {key: w.cpu().clone() for key, w in trained_weights(tagger.network).items()}
+                kept_as = torch.float16 if name == "bert" else torch.float32  # to keep an export small
+                weights = {
+                    key: w.to("cpu", kept_as, copy=True) for key, w in trained_weights(tagger.network).items()
+                }
                 (folder / "weights.safetensors").write_bytes(save(weights))
             return {"training": vars(timer), "history": getattr(tagger, "history", [])}
 

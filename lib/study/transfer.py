@@ -23,6 +23,8 @@ CREDIT = "id,link,licence\n"
 
 
 def export_run(run: Run, path: Path) -> None:
+    if path.is_dir():
+        raise StudyError(f"{path} is a folder. Name the file to write, such as {path / 'class.zip'}.")
     about, study = manifest.read(run.folder), Study(run, noting=False)
     for notebook in notebooks.select(tasks=run.tasks):
         if about.get("code", {}).get(notebook.stem) != method_code()[:16]:
@@ -37,6 +39,9 @@ def export_run(run: Run, path: Path) -> None:
     content["sources"] = {name: {"path": "", "digest": source.digest} for name, source in run.sources.items()}
     description = {"format_version": FORMAT_VERSION, "name": run.name, "run": content, "code": method_code()}
     description |= {"models": about["models"], "pairs": _pairs_digest(study)}
+    description["best"] = [
+        r.entry.folder.name for t in run.tasks for r in getattr(study, t).results("best")[:1]
+    ]
     with (
         storage.replacing(path) as partial,
         zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
@@ -70,10 +75,11 @@ def import_run(path: Path, workspace: Path, name: str | None, pairs: Path | None
         raise StudyError(
             f"{path} is not a whole export of question-study ({error}). Copy it again."
         ) from error
-    for step in steps:
+    for step in (step for step in steps if step.name in about["best"]):
         for part in ("tagger", "matcher"):
             if (step / part).is_dir():
                 storage.copy_folder(step / part, run.folder / part)
+    storage.remove(run.folder / "manifest.json")  # of an earlier import, which may have lacked the pairs
     run.save()
     return run
 

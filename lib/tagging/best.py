@@ -24,6 +24,9 @@ class BestTagger:
         self.tags = train.tags
         self.history = self.neural.fit(train, validation).history
         self.linear.fit(train, validation)
+        # Rounded to half precision before any scoring, so that a saved copy is half the size and still exact.
+        self.neural.network.half().float()
+        self.linear.weights = self.linear.weights.astype(np.float16).astype(np.float32)
         # Four numbers fitted on validation data both weigh the parts and calibrate their sum.
         self.weights = fit_logistic(self.evidence(validation), validation.labels)
         return self

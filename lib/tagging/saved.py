@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
@@ -32,7 +33,7 @@ def save_tagger(tagger: BestTagger, folder: Path) -> None:
     }
     arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in neural.network.state_dict().items()}
     arrays |= {f"linear.{name}": getattr(tagger.linear, name) for name in LINEAR_ARRAYS}
-    arrays = {name: array.copy(order="C") for name, array in arrays.items()} | {"joining": tagger.weights}
+    arrays = {name: _compact(array) for name, array in (arrays | {"joining": tagger.weights}).items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "tagger.safetensors").write_bytes(save(arrays))
     (folder / "tagger.json").write_text(json.dumps(about), encoding="utf-8")
@@ -57,7 +58,14 @@ def load_tagger(folder: Path) -> BestTagger:
         ) from error
 
 
-def _assemble(about: dict, arrays: dict, folder: Path) -> BestTagger:
+def _compact(array: np.ndarray) -> np.ndarray:
+    """Half precision, where that loses nothing."""
+    half = array.astype(np.float16, order="C")
+    return half if np.array_equal(half, array) else array.copy(order="C")
+
+
+def _assemble(about: dict, stored: dict, folder: Path) -> BestTagger:
+    arrays = {name: array.astype(np.float32) for name, array in stored.items()}
     neural = EncoderTagger(
         encoder=Pretrained(about["encoder"]["name"], about["encoder"]["revision"], folder),
         tokens=about["tokens"],

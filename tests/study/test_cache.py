@@ -38,7 +38,9 @@ def test_a_step_is_built_once_for_each_key(tmp_path):
         lambda folder: (folder / "answer.txt").unlink(),
         lambda folder: (folder / "entry.json").write_text("{"),
         lambda folder: (folder / "entry.json").write_text("[]"),
-        lambda folder: (p := folder / "entry.json").write_text(p.read_text().replace('"fact": 1', '"fact": 2')),
+        lambda folder: (p := folder / "entry.json").write_text(
+            p.read_text().replace('"fact": 1', '"fact": 2')
+        ),
     ],
 )
 def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
@@ -67,9 +69,10 @@ def test_clear_takes_what_is_named_and_spares_what_is_being_built(tmp_path):
     cache = Cache(tmp_path)
     for name in ("tagger a", "matcher a"):
         cache.step(name, 1, Counting())
+    (theirs := tmp_path / "tagger-of-another-project").mkdir()
     removed = []
     cache.step("tagger b", 1, lambda folder: removed.extend(Cache(tmp_path).clear("tagger")))
-    assert [path.name[:8] for path in removed] == ["tagger-a"]
+    assert [path.name[:8] for path in removed] == ["tagger-a"] and theirs.exists()
     assert [path.name[:8] for path in cache.entries()] == ["matcher-", "tagger-b"]
 
 
@@ -149,7 +152,12 @@ def test_splitting_a_batch_for_memory_keeps_the_key():
 
 @pytest.mark.parametrize(
     ("change", "affected"),
-    [("bert_tokens=40", {"bert"}), ("best_epochs=2", {"best"}), ("finetune_rows=9", set()), ("seeds=3", set())],
+    [
+        ("bert_tokens=40", {"bert"}),
+        ("best_epochs=2", {"best"}),
+        ("finetune_rows=9", set()),
+        ("seeds=3", set()),
+    ],
 )
 def test_a_setting_changes_only_the_keys_that_depend_on_it(tmp_path, random_vectors, change, affected):
     def all_keys(*changes):
@@ -169,10 +177,20 @@ def test_several_seeds_train_several_times_and_one_seed_repeats(tmp_path):
     assert len(three.results("prior")) == 1
     assert len({result.rows[0]["bce"] for result in three.results("linear")}) == 3
     assert (three.probabilities("linear") == one.probabilities("linear")).all()
-    assert tables.read(three.folder, "tagging").query("method == 'linear'")["seed"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert tables.read(three.folder, "tagging").query("method == 'linear'")["seed"].tolist() == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+    ]
 
 
 def test_text_in_a_table_is_no_formula_and_a_row_is_replaced_in_place(tmp_path):
-    for rows in ([{"name": "=1+1", "note": "null"}, {"name": "b", "note": "x"}], [{"name": "=1+1", "note": "nan"}]):
+    for rows in (
+        [{"name": "=1+1", "note": "null"}, {"name": "b", "note": "x"}],
+        [{"name": "=1+1", "note": "nan"}],
+    ):
         tables.record(tmp_path, "benchmarks", rows)
     assert (tmp_path / "benchmarks.csv").read_text() == "name,note\n'=1+1,nan\nb,x\n"

@@ -55,13 +55,25 @@ def test_bad_usage_is_refused_before_any_work(tmp_path, capsys, arguments, messa
 def test_a_dry_run_gives_settings_downloads_and_time_and_writes_nothing(tmp_path, capsys):
     assert main(["--profile=paper", "--dry-run", "--device=cpu", f"--workspace={tmp_path}"]) == 0
     printed = capsys.readouterr().out
-    assert "lstm_width = 256" in printed and "Questions.csv: 1.9 GB" in printed and "days on 2 CPU cores" in printed
+    assert (
+        "lstm_width = 256" in printed
+        and "Questions.csv: 1.9 GB" in printed
+        and "days on 2 CPU cores" in printed
+    )
     assert not any(tmp_path.iterdir())
 
 
 def test_the_profile_follows_the_data_and_only_a_named_one_downloads(tmp_path, data):
-    plans = [Plan(Request(tmp_path)), Plan(Request(tmp_path, data=data)), Plan(Request(tmp_path, profile="laptop"))]
-    assert [(plan.profile, bool(plan.to_fetch)) for plan in plans] == [("sample", False), ("laptop", False), ("laptop", True)]
+    plans = [
+        Plan(Request(tmp_path)),
+        Plan(Request(tmp_path, data=data)),
+        Plan(Request(tmp_path, profile="laptop")),
+    ]
+    assert [(plan.profile, bool(plan.to_fetch)) for plan in plans] == [
+        ("sample", False),
+        ("laptop", False),
+        ("laptop", True),
+    ]
     shutil.copytree(data, tmp_path / "data" / "raw")
     assert Plan(Request(tmp_path)).profile == "laptop"
 
@@ -91,10 +103,15 @@ def test_a_model_that_cannot_be_reached_is_reported_with_the_remedy(tmp_path, co
 
     with HTTPServer(("127.0.0.1", 0), Missing) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
-        environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        environment = os.environ | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HOME": str(tmp_path),
+        }
         done = command("--workspace", tmp_path, "--set", "small_model=nobody/nothing", env=environment)
         hub.shutdown()
-    assert done.returncode == 2 and "--set small_model=FOLDER" in done.stderr and "Traceback" not in done.stderr
+    assert (
+        done.returncode == 2 and "--set small_model=FOLDER" in done.stderr and "Traceback" not in done.stderr
+    )
 
 
 def test_inspect_prints_json_or_a_table_that_cannot_steer_the_terminal(tmp_path, capsys):

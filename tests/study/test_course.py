@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -55,7 +57,9 @@ def test_the_student_edition_gives_nothing_away_and_keeps_work(tmp_path, monkeyp
         given = notebooks.read(tmp_path / "notebooks" / path.name).cells
         hidden = [cell.source for cell in notebooks.read(path).cells if "solution" in notebooks.tags(cell)]
         assert len(hidden) == 3 and not {cell.source for cell in given} & set(hidden)
-        assert any("stub" in notebooks.tags(cell) for cell in given) and not any(c.get("outputs") for c in given)
+        assert any("stub" in notebooks.tags(cell) for cell in given) and not any(
+            c.get("outputs") for c in given
+        )
     (work := tmp_path / "notebooks" / LESSONS[0].name).write_text("my work")
     assert main(["course", str(tmp_path)]) == 0 and work.read_text() == "my work"
     monkeypatch.chdir(tmp_path / "notebooks")
@@ -69,3 +73,13 @@ def test_a_run_in_the_student_edition_leaves_the_stubs_unsolved(tmp_path, worksp
     assert done.returncode == 0, done.stderr
     page = (tmp_path / "results" / "sample" / "report" / "index.html").read_text(encoding="utf-8")
     assert "Not solved yet." in page and "<details>" not in page
+
+
+@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+def test_on_colab_the_first_cell_installs_the_package_and_keeps_torch(path, monkeypatch):
+    """Colab itself is stood in for by its module's name."""
+    monkeypatch.setitem(sys.modules, "google.colab", object())
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    source, asked = code(path, "colab").source, []
+    exec(source.replace("%pip ", "pip(f'''") + "''')", {"pip": asked.append, "input": lambda prompt: "a.whl"})
+    assert asked == [f'install --quiet "a.whl" "torch=={torch.__version__}"']

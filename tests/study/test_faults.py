@@ -52,13 +52,17 @@ def wait_for(condition, seconds=120):
 def start(preamble, *arguments):
     script = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     script += f"{preamble}\nfrom lib.cli import main; sys.exit(main())"
-    return subprocess.Popen([sys.executable, "-c", script, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, arguments)], stderr=subprocess.PIPE, text=True
+    )
 
 
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGKILL"])
 def test_no_kernel_outlives_its_run(tmp_path, sent):
     note = tmp_path / "kernel"
-    cell = f"import os, time, pathlib; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(300)"
+    cell = (
+        f"import os, time, pathlib; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(300)"
+    )
     preamble = "import pathlib; from lib.study import notebooks\n"
     preamble += f"notebooks.NOTEBOOKS = pathlib.Path({str(with_notebook(tmp_path / 'lessons', cell))!r})"
     with start(preamble, "--workspace", tmp_path) as run:
@@ -80,5 +84,7 @@ def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
     for name in ("broken", "whole"):
         with start("", *arguments, "--workspace", tmp_path / name) as run:
             assert run.wait(120) == 0
-    resumed, unbroken = (path.read_bytes() for path in tmp_path.glob("*/data/cache/tagger-*/probabilities.npz"))
+    resumed, unbroken = (
+        path.read_bytes() for path in tmp_path.glob("*/data/cache/tagger-*/probabilities.npz")
+    )
     assert resumed == unbroken and not [*tmp_path.glob("broken/data/cache/*.work")]

@@ -14,7 +14,9 @@ def test_a_small_table_with_odd_tags_runs_and_its_text_stays_text(tmp_path, comm
     pd.DataFrame(rows).to_json(tmp_path / "mine.jsonl", orient="records", lines=True)
     done = command("--questions", tmp_path / "mine.jsonl", "--workspace", tmp_path, "--only", "01,02")
     assert done.returncode == 0, done.stderr
-    assert "Only 6 tags" in done.stdout and "not GloVe" in done.stdout and "knn-128 was skipped" in done.stdout
+    assert (
+        "Only 6 tags" in done.stdout and "not GloVe" in done.stdout and "knn-128 was skipped" in done.stdout
+    )
     (folder,) = tmp_path.glob("results/laptop-mine-*")
     assert tables.read(folder, "skipped")["method"].tolist() == ["knn-128"]
     page = (folder / "report" / "index.html").read_text(encoding="utf-8")
@@ -22,11 +24,20 @@ def test_a_small_table_with_odd_tags_runs_and_its_text_stays_text(tmp_path, comm
 
 
 def test_pairs_alone_choose_the_matching_notebooks():
-    assert [path.name[:2] for path in notebooks.select(tasks=["matching"])] == ["01", "05", "06", "07", "08", "09"]
+    assert [path.name[:2] for path in notebooks.select(tasks=["matching"])] == [
+        "01",
+        "05",
+        "06",
+        "07",
+        "08",
+        "09",
+    ]
 
 
 def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path):
-    posts = "".join(f'<row Id="{n}" PostTypeId="1" Title="Topic {n // 2} v{n}" Tags="|a|b|"/>' for n in range(40))
+    posts = "".join(
+        f'<row Id="{n}" PostTypeId="1" Title="Topic {n // 2} v{n}" Tags="|a|b|"/>' for n in range(40)
+    )
     links = "".join(f'<row PostId="{n}" RelatedPostId="{n + 1}" LinkTypeId="3"/>' for n in range(0, 12, 2))
     (tmp_path / "Posts.xml").write_text(f"<posts>{posts}</posts>")
     (tmp_path / "PostLinks.xml").write_text(f"<postlinks>{links}</postlinks>")

@@ -17,7 +17,11 @@ def test_the_readme_and_findings_agree_with_the_reference_results():
 
 def test_the_reference_run_has_every_claim_and_real_data():
     assert set(pd.read_csv(CHECKOUT / "results/reference/claims.csv")["claim"]) == set(CLAIMS)
-    assert not pd.read_csv(CHECKOUT / "results/reference/tagging.csv")["data"].str.contains("model-written").any()
+    assert (
+        not pd.read_csv(CHECKOUT / "results/reference/tagging.csv")["data"]
+        .str.contains("model-written")
+        .any()
+    )
 
 
 @pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
@@ -29,7 +33,9 @@ def test_a_committed_notebook_is_executed_small_and_shows_only_sample_questions(
             assert cell.outputs[0].data["text/markdown"] == publish.FROM_SAMPLE
 
 
-@pytest.mark.parametrize("page", [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))], ids=lambda p: p.name
+)
 def test_links_in_the_docs_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from lib.study.claims import verdict
+from lib.study.claims import Claims, verdict
 from lib.study.display import paragraph
 from lib.study.statistics import Estimate, ratio, spread
 
@@ -23,7 +23,10 @@ def test_copies_within_a_cluster_add_no_certainty():
 
 
 def test_seeds_that_disagree_widen_the_interval():
-    steady, noisy = ratio(np.stack([FIRST] * 3), np.ones(1)), ratio(np.stack([FIRST, FIRST, ~FIRST]), np.ones(1))
+    steady, noisy = (
+        ratio(np.stack([FIRST] * 3), np.ones(1)),
+        ratio(np.stack([FIRST, FIRST, ~FIRST]), np.ones(1)),
+    )
     assert noisy.high - noisy.low > 3 * (steady.high - steady.low)
 
 
@@ -57,3 +60,11 @@ def test_what_was_not_measured_is_not_tested():
 
 def test_a_users_text_stays_text_in_a_sentence():
     assert paragraph("<script> `<b>`").endswith(">&lt;script&gt; <code>&lt;b&gt;</code></p>")
+
+
+def test_a_handful_of_cases_gives_no_verdict(tmp_path):
+    claims = Claims(tmp_path, ["matching"])
+    claims.test(
+        "sbert-best", "clusters", "a less b", ratio(np.ones(3), np.ones(1)) - ratio(np.zeros(3), np.ones(1))
+    )
+    assert claims.show("sbert-best")["verdict"].item() == "not tested"
