@@ -17,6 +17,7 @@ SURE_TAG = re.compile(rf"</(?:{_BLOCK}|{_INLINE})>|<(?:br|hr)\s*/?>|<img\s+\w+="
 MARKDOWN_CODE = re.compile(r"```.*?```|`[^`\n]+`|^(?: {4}|\t)[^\n]*", re.S | re.M)
 BLOCK_TAG = re.compile(rf"<(?=/?(?:{_BLOCK})[\s/>])", re.I)
 NOT_A_TAG = re.compile(rf"<(?!/?(?:{_BLOCK}|{_INLINE}){_TAG_END}|!--)", re.I)
+USUAL_TAGS = {"<p>": " ", "</p>": " ", "<pre>": " ", "</pre>": " ", "<code>": "", "</code>": ""}
 MOST_TAGS = 10_000  # the parser's time grows with the square of the depth
 
 
@@ -32,6 +33,10 @@ def plain_text(body: str) -> str:
             return fold(body)
         if "</code>" not in body:
             body = MARKDOWN_CODE.sub(lambda code: html.escape(code[0]), body)
+    for tag, gap in USUAL_TAGS.items():  # most bodies have no others, and then need no parser
+        body = body.replace(tag, gap)
+    if "<" not in body and "&" not in body:
+        return fold(body)
     body = BLOCK_TAG.sub(" <", NOT_A_TAG.sub("&lt;", body))
     if body.count("<") > MOST_TAGS:
         return fold(html.unescape(re.sub(r"<[^<>]*>", "", body)))
