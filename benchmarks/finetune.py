@@ -64,10 +64,10 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
         tagger.fit(train, validation)
     require(ours.recall >= TARGET, "reaching the target")
 
-    races = {
-        rate: _stock(tagger.encoder, tagger.tokens, train, validation, rate, peer_minutes)
-        for rate in (5e-5, 2e-4)
-    }
+    races, limit = {}, 60 * peer_minutes
+    for rate in (2e-4, 5e-5):
+        races[rate] = _stock(tagger.encoder, tagger.tokens, train, validation, rate, limit)
+        limit = min(limit, races[rate].seconds)  # a rate that needs longer than the other has lost
     note = f"ours reached {ours.recall:.3f}; " + "; ".join(
         f"rate {rate:g} reached {race.recall:.3f} in {race.seconds:.0f} s" for rate, race in races.items()
     )
@@ -77,7 +77,7 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
 
 
 def _stock(
-    encoder: Pretrained, tokens: int, train: Questions, validation: Questions, rate: float, minutes: float
+    encoder: Pretrained, tokens: int, train: Questions, validation: Questions, rate: float, seconds: float
 ) -> Race:
     quieten()
     import transformers
@@ -96,7 +96,7 @@ def _stock(
             for row, y in zip(ids, questions.labels, strict=True)
         ]
 
-    held_out, race = examples(validation), Race(validation.labels, 200, 60 * minutes)
+    held_out, race = examples(validation), Race(validation.labels, 200, seconds)
     collate = transformers.DataCollatorWithPadding(tokenizer)
 
     @torch.inference_mode()

@@ -7,6 +7,7 @@ import textwrap
 from typing import Any
 
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import Markdown, display
 
 from lib.study.claims import FEWEST_ITEMS
@@ -18,10 +19,16 @@ def configure() -> None:
     pd.set_option("display.max_colwidth", 300)
     pd.set_option("display.max_rows", 100)
     pd.set_option("display.float_format", _number)
+    if shell := get_ipython():
+        shell.display_formatter.formatters["text/html"].for_type(pd.DataFrame, _table)
+
+
+def _table(table: pd.DataFrame) -> str:
+    return table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30)
 
 
 def _number(value: float) -> str:
-    if value == round(value) and abs(value) > 1 or abs(value) >= 100:  # noqa: RUF021
+    if abs(value) >= 100 or value == 0 or (abs(value) >= 10 and value == round(value)):
         return f"{value:,.0f}"
     return f"{value:.4f}" if abs(value) < 0.1 else f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
 

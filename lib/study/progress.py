@@ -14,7 +14,7 @@ def duration(seconds: float) -> str:
     for unit, size, least in (("days", 86400, 2), ("hours", 3600, 2), ("min", 60, 1.5)):
         if seconds >= least * size:
             return f"{seconds / size:,.0f} {unit}"
-    return f"{seconds:.0f} s"
+    return f"{seconds:.0f} s" if seconds >= 1 else "under 1 s"
 
 
 class StatusLine:

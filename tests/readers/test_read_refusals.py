@@ -164,9 +164,9 @@ SOUND += [gzip.compress(CSV, mtime=0), zipped(CSV), workbook(), parquet()]
 @settings(
     derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
-@given(st.integers(0, len(SOUND) - 1), st.floats(0, 1), st.integers(0, 9), st.binary(max_size=4))
+@given(st.integers(0, len(SOUND) - 1), st.integers(0, 9999), st.integers(0, 9), st.binary(max_size=4))
 def test_damaged_input_is_read_or_refused_and_never_crashes(save, which, where, cut, noise):
     data = SOUND[which]
-    at = int(where * len(data))
+    at = where * len(data) // 9999
     with suppress(StudyError):
         inspect_file(save("a.csv", data[:at] + noise + data[at + cut :]), 5)
