@@ -26,8 +26,8 @@ def main() -> None:
     counts = pd.read_csv(options.counts, sep=" ", **plain)
     vectors = WordVectors("GloVe", *read_vectors(options.glove))
 
-    # The published figures keep stop words and punctuation, and take word counts from Wikipedia.
-    words, uses = count_words(re.findall(r"\w+|[^\w\s]", text.lower()) for text in [*rows[5], *rows[6]])
+    # The published figures keep stop words, drop punctuation, and take word counts from Wikipedia.
+    words, uses = count_words(re.findall(r"\w+", text.lower()) for text in [*rows[5], *rows[6]])
     sif = Sif(vectors, alpha=1e-3)
     wikipedia = Counter(dict(zip(counts[0], counts[1], strict=True)))
     embeddings = {
