@@ -34,6 +34,8 @@ def catalogue(
         budget = recipe(
             settings["network_epochs"], settings[f"{family}_batch"], settings["network_min_steps"], 20
         )
+        if "hidden" not in design:  # only the report's own networks have dense layers
+            budget = replace(budget, rate=settings["repair_rate"])
         return WordTagger(vectors=source(), recipe=budget, **design)
 
     dense = partial(network, "dense", reader="flatten")
