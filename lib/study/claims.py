@@ -76,7 +76,9 @@ class Claims:
 
     def show(self, *claims: str) -> pd.DataFrame:
         table = pd.DataFrame(row for claim in claims for row in self.rows.values() if row["claim"] == claim)
-        return table.set_index(["claim", "protocol"])[["comparison", "difference", "low", "high", "verdict"]]
+        numbers = ["difference", "low", "high"]
+        table[numbers] = table[numbers].map("{:+.3f}".format, na_action="ignore")
+        return table.set_index(["claim", "protocol"])[["comparison", *numbers, "verdict", "evidence"]]
 
     def save(self) -> pd.DataFrame:
         """Write all twelve claims. One of a task that the run lacks is `not tested`."""

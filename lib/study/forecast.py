@@ -5,7 +5,7 @@ from typing import Any
 WORDS = 335
 DENSE_SPEED, LSTM_SPEED = 1.2e10, 6e9  # weights trained a second, times the inputs that pass them
 SMALL_ENCODER_SPEED = 1700  # tokens trained a second; reading alone is about three times as fast
-PAIR_TOKENS = 16
+PAIR_TOKENS = 22  # of a Quora question, padding included
 START_SECONDS = 12
 SAMPLE_QUESTIONS, SAMPLE_CORPUS = 1000, 200
 

@@ -118,10 +118,11 @@ def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> No
             )
         finally:
             line.finish()
-        seconds = time.monotonic() - started
+        seconds = round(time.monotonic() - started, 1)
         with manifest.editing(run) as content:
             facts = {
-                "seconds": round(seconds, 1),
+                "seconds": seconds,
+                "longest_seconds": max(seconds, content.get("longest_seconds", {}).get(path.stem, 0)),
                 "peak_memory_mb": peak // 10**6,
                 "code": method_code()[:16],
             }
