@@ -44,6 +44,7 @@ def _lesson(notebook: NotebookNode) -> str:
         formulas.append(convert(found[found.lastindex], display="block" if found[1] else "inline"))
         return f"FORMULA{len(formulas) - 1}X"
 
+    notebook.metadata.pop("widgets", None)  # their state would go into the page as a script
     notebook.cells = [cell for cell in notebook.cells if "colab" not in notebooks.tags(cell)]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":

@@ -39,8 +39,8 @@ def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
         "The report": theirs.map("{:.3f}".format, na_action="ignore").fillna(""),
     }
     caption = (
-        f"Tagging {scores['data'].iloc[0]}, of which {scores['n_train'].iloc[0]:,.0f} to train on: test scores "
-        f"with 95% intervals over questions. The report had other questions: {reported.TAGGING_DATA}."
+        f"Tagging: {scores['data'].iloc[0]}, with {scores['n_train'].iloc[0]:,.0f} for training. Scores are on "
+        f"test data, with 95% intervals. The report had other data: {reported.TAGGING_DATA}."
     )
     return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
 
@@ -58,7 +58,7 @@ def _matching(folder: Path) -> tuple[str, pd.DataFrame] | None:
         "The report, top 5": theirs.map("{:.2f}".format, na_action="ignore").fillna(""),
     }
     caption = (
-        f"Matching {pairs['data'].iloc[0]}, with {pairs['queries'].iloc[0]:,.0f} test queries. The report used "
+        f"Matching: {pairs['data'].iloc[0]}, with {pairs['queries'].iloc[0]:,.0f} test queries. The report used "
         f"{reported.MATCHING_DATA}. The all-* encoders were trained on Quora pairs, among others."
     )
     return caption, pd.DataFrame(table).rename_axis("Method").reset_index()

@@ -34,7 +34,7 @@ def test_pairs_alone_choose_the_matching_notebooks():
     ]
 
 
-def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path):
+def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path, command):
     posts = "".join(
         f'<row Id="{n}" PostTypeId="1" Title="Topic {n // 2} v{n}" Tags="|a|b|"/>' for n in range(40)
     )
@@ -47,6 +47,8 @@ def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path):
     assert (len(matching.test.corpus), matching.test.queries) == (40, ["Topic 0 v0", "Topic 1 v2"])
     assert matching.score("bm25", "clusters").value == 1
     assert "16 duplicate pairs" in matching.score("best", "clusters").why_missing
+    done = command("--questions", tmp_path / "Posts.xml", "--workspace", tmp_path, "--only", "01")
+    assert done.returncode == 0, done.stderr
 
 
 def test_pairs_that_leave_a_split_without_queries_are_refused(tmp_path):
