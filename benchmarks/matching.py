@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import Row, require, timed
+from benchmarks.measure import Row, require, timed, timed_in_turn
 from lib.data.text import matching_words
 from lib.data.vectors import count_words
 from lib.matching.averages import Sif
@@ -50,8 +50,9 @@ def dense_search(study: Study) -> Iterator[Row]:
     corpus, queries = (random.standard_normal((n, 384), np.float32) for n in (500_000, 1000))
     index = faiss.IndexFlatIP(384)
     index.add(corpus)
-    ours, (positions, _) = timed(lambda: largest_products(queries, corpus, 10))
-    peer, (_, theirs) = timed(lambda: index.search(queries, 10))
+    (ours, (positions, _)), (peer, (_, theirs)) = timed_in_turn(
+        lambda: largest_products(queries, corpus, 10), lambda: index.search(queries, 10), repeats=10
+    )
     same = (positions == theirs).mean()
     require(same > 0.999, "the nearest vectors")
     yield Row("dense-search", ours, peer, f"{same:.2%} of the results are the same")

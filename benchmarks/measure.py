@@ -33,6 +33,12 @@ def timed(work: Callable[[], Answer], repeats: int = 3) -> tuple[float, Answer]:
     return min(times), answer
 
 
+def timed_in_turn(*works: Callable[[], Answer], repeats: int) -> list[tuple[float, Answer]]:
+    """For a close race: the sides take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [[timed(work, 1) for work in works] for _ in range(repeats)]
+    return [min(tries, key=lambda each: each[0]) for tries in zip(*rounds, strict=True)]
+
+
 def require(agreement: object, what: str) -> None:
     if not agreement:
         raise SystemExit(f"error: the two sides disagree on {what}, so their times can't be compared.")

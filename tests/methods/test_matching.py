@@ -12,7 +12,7 @@ from lib.data.pairs import PAIR_COLUMNS, Pairs, with_clusters
 from lib.data.vectors import WordVectors
 from lib.matching import protocols
 from lib.matching.averages import LogWeighted, MeanVectors, Sif
-from lib.matching.base import NOTHING, Hits
+from lib.matching.base import NOTHING, Hits, cosine_search
 from lib.matching.lexical import Bm25, TfIdf
 
 VECTORS = WordVectors("toy", ["cat", "dog", "owl"], np.array([[1, 0], [0, 1], [3, 4]], np.float32))
@@ -71,10 +71,23 @@ def test_empty_or_unknown_text_matches_nothing(matcher):
 def test_search_in_blocks_equals_a_full_sort(seed, size, k):
     random = np.random.default_rng(seed)
     queries, corpus = random.normal(size=(7, 4)), random.normal(size=(size, 4))
+    offset = random.normal(size=size) if seed % 2 else None
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(neighbours, "BLOCK", 40)
-        positions, _ = neighbours.largest_products(queries, corpus, k)
-    assert (positions == np.argsort(-queries @ corpus.T)[:, :k]).all()
+        patch.setattr(neighbours, "COLUMNS_PER_RESULT", 1)
+        patch.setattr(neighbours, "QUERIES_AT_ONCE", 5)
+        positions, values = neighbours.largest_products(queries, corpus, k, offset)
+    scores = queries @ corpus.T + (0 if offset is None else offset)
+    assert (positions == np.argsort(-scores)[:, :k]).all()
+    np.testing.assert_allclose(values, -np.sort(-scores)[:, :k], atol=1e-5)
+
+
+def test_blank_texts_that_fill_the_first_blocks_give_way_to_a_later_match(monkeypatch):
+    monkeypatch.setattr(neighbours, "BLOCK", 1)
+    corpus = np.zeros((1000, 2), np.float32)
+    corpus[900] = -1, 0
+    hits = cosine_search(np.array([[1, 0]], np.float32), corpus, 2)
+    assert hits.positions.tolist() == [[900, NOTHING]] and hits.scores.tolist() == [[-1, 0]]
 
 
 def test_the_protocols_on_paper():
