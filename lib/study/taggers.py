@@ -30,11 +30,13 @@ def catalogue(
         steps = min(steps, most_epochs * math.ceil(n_train / batch))
         return Recipe(epochs, batch, min_steps=steps, accumulate=settings["accumulate"], seed=seed, **more)
 
-    def network(family: str, source: Vectors = vectors, **design: Any) -> WordTagger:
+    def network(
+        family: str, source: Vectors = vectors, as_reported: bool = False, **design: Any
+    ) -> WordTagger:
         budget = recipe(
             settings["network_epochs"], settings[f"{family}_batch"], settings["network_min_steps"], 20
         )
-        if "hidden" not in design:  # only the report's own networks have dense layers
+        if not as_reported:
             budget = replace(budget, rate=settings["repair_rate"])
         return WordTagger(vectors=source(), recipe=budget, **design)
 
@@ -81,10 +83,10 @@ def catalogue(
         "prior": Prior,
         **{f"knn-{k}": partial(knn, k) for k in (1, 4, 16, 128)},
         "linear": partial(Linear, seed=seed),
-        "dense-small": partial(dense, hidden=SMALL, tanh=True),
-        "dense-2048": partial(dense, hidden=LARGE),
-        "lstm": partial(lstm, reader="forward-state", hidden=SMALL, tanh=True),
-        "lstm-large": partial(lstm, reader="forward-state", hidden=LARGE),
+        "dense-small": partial(dense, as_reported=True, hidden=SMALL, tanh=True),
+        "dense-2048": partial(dense, as_reported=True, hidden=LARGE),
+        "lstm": partial(lstm, reader="forward-state", as_reported=True, hidden=SMALL, tanh=True),
+        "lstm-large": partial(lstm, reader="forward-state", as_reported=True, hidden=LARGE),
         "lstm-last-step": partial(lstm, reader="last-step"),
         "lstm-final-states": partial(lstm, reader="final-states"),
         "lstm-max": partial(lstm, reader="pooled-states"),
@@ -93,7 +95,7 @@ def catalogue(
         "lstm-word2vec": partial(lstm_pooled, word2vec),
         "dense-pooled": dense_pooled,
         "dense-word2vec": partial(dense_pooled, word2vec),
-        "dense-small-shuffled": partial(dense, hidden=SMALL, tanh=True, shuffled=True),
+        "dense-small-shuffled": partial(dense, as_reported=True, hidden=SMALL, tanh=True, shuffled=True),
         "lstm-word2vec-shuffled": partial(lstm_pooled, word2vec, shuffled=True),
         "bert": bert,
         "encoder": equal_budget,
