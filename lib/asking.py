@@ -95,9 +95,11 @@ def load_matcher(
     run = find_run(folder, name)
     cache = Cache(folder / "data" / "cache", choose_device("auto"))
     with using(Context(cache.device)):
-        matcher = matchers.best(run.settings if run else load_settings("laptop"), 0)
+        settings = run.settings if run else load_settings("laptop")
         if run and (run.folder / "matcher").is_dir():
-            matcher.load(run.folder / "matcher")
+            matcher = matchers.best(settings, 0).load(run.folder / "matcher")
+        else:
+            matcher = matchers.best(settings | {"panel_models": []}, 0)
         return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries, dropped)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lib.data.text import STOP_WORDS, matching_words
+from lib.matching.sentence import Sbert
 
 ASKING = frozenset({"what", "whi", "how", "when", "where", "who", "which"})  # as stems
 NEGATING = frozenset({"not", "no", "never", "t", "without"})
@@ -106,3 +107,12 @@ def meaning_features(cosines: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         np.full(len(cosines), cosines[:5].mean()),
     ]
     return np.stack(columns, axis=1)
+
+
+def cosines_with_first(encoder: Sbert, groups: list[list[str]]) -> list[np.ndarray]:
+    """In each group, the cosines of the first text with the others. A text is encoded only once."""
+    if not groups:  # the encoder isn't even opened
+        return []
+    texts = list(dict.fromkeys(text for group in groups for text in group))
+    vector = dict(zip(texts, encoder.embed(texts), strict=True))
+    return [np.array([vector[first] @ vector[text] for text in others]) for first, *others in groups]

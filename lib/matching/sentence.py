@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from lib.training.loop import Recipe, train
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
+BATCH_TOKENS = 2048
+
 
 @dataclass
 class Sbert:
@@ -41,8 +44,18 @@ class Sbert:
         return self.prefix + (" ".join(matching_words(question)) if self.cleaned else question)
 
     def embed(self, questions: Sequence[str]) -> np.ndarray:
+        """Unit vectors. Texts with as many tokens go through together, so no time is spent on padding."""
         texts = [self.text(question) for question in questions]
-        return self.network.encode(texts, batch_size=64, normalize_embeddings=True, show_progress_bar=False)
+        vectors: dict[int, np.ndarray] = {}
+        for length, rows in self._by_length(texts).items():
+            encoded = self.network.encode(
+                [texts[row] for row in rows],
+                batch_size=max(1, BATCH_TOKENS // length),
+                normalize_embeddings=True,
+                show_progress_bar=False,
+            )
+            vectors.update(zip(rows, encoded, strict=True))
+        return np.array([vectors[row] for row in range(len(texts))], np.float32)
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are the corpus's embeddings, if they have been kept from an earlier time."""
@@ -52,6 +65,14 @@ class Sbert:
 
     def search(self, queries: Sequence[str], k: int) -> Hits:
         return cosine_search(self._blanked(queries, self.embed(queries)), self.corpus, k)
+
+    def _by_length(self, texts: list[str]) -> dict[int, list[int]]:
+        groups, limit = defaultdict(list), self.network.max_seq_length
+        for start in range(0, len(texts), 4096):  # a whole corpus's tokens would fill the memory
+            tokens = self.network.tokenizer(texts[start : start + 4096], truncation=True, max_length=limit)
+            for row, numbers in enumerate(tokens["input_ids"], start):
+                groups[len(numbers)].append(row)
+        return groups
 
     def _words(self, question: str) -> list[str]:
         return matching_words(strip_accents(question), drop_stop_words=self.cleaned)

@@ -5,17 +5,22 @@ from typing import Any
 WORDS = 335
 DENSE_SPEED, LSTM_SPEED = 1.2e10, 6e9  # weights trained a second, times the inputs that pass them
 SMALL_ENCODER_SPEED = 1700  # tokens trained a second; reading alone is about three times as fast
-PAIR_TOKENS = 22  # of a Quora question, padding included
+PAIR_TOKENS = 15  # of a Quora question
+CLOSE_CALLS = 0.22  # texts that the panel reads, for each question of a corpus
 START_SECONDS = 12
 SAMPLE_QUESTIONS, SAMPLE_CORPUS = 1000, 200
+
+
+def _encoder_seconds(model: str, trained_tokens: float, read_tokens: float) -> float:
+    slower = 1 if "MiniLM-L6" in model else 2 if "small" in model else 4 if "distil" in model else 8
+    return slower * (trained_tokens + read_tokens / 3) / SMALL_ENCODER_SPEED
 
 
 def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> dict[str, float]:
     train, held_out, dimension = 0.8 * questions, 0.1 * questions, settings["dimension"]
 
-    def encoder(model: str, trained_tokens: float, read_tokens: float) -> float:
-        slower = 1 if "MiniLM-L6" in settings[model] else 2 if "small" in settings[model] else 8
-        return slower * (trained_tokens + read_tokens / 3) / SMALL_ENCODER_SPEED
+    def encoder(setting: str, trained_tokens: float, read_tokens: float) -> float:
+        return _encoder_seconds(settings[setting], trained_tokens, read_tokens)
 
     seen = train * settings["network_epochs"]
     width, layers = settings["lstm_width"], settings["lstm_layers"]
@@ -33,9 +38,12 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
     )
 
     searched = 2.7 * corpus * PAIR_TOKENS
-    tuned = 2 * min(settings["finetune_rows"], corpus) * settings["finetune_epochs"] * PAIR_TOKENS
+    # A pair is two questions, and half as much again of padding.
+    tuned = 3 * min(settings["finetune_rows"], corpus) * settings["finetune_epochs"] * PAIR_TOKENS
     matching = encoder("sbert_model", 3 * tuned, (4 + settings["rerank_corpora"] / 2) * searched)
     matching += encoder("e5_model", 0, searched)
+    close = CLOSE_CALLS * (2 + settings["rerank_corpora"]) * corpus * PAIR_TOKENS
+    matching += sum(_encoder_seconds(model, 0, close) for model in settings["panel_models"])
     matching += encoder("sbert_model", 0, min(settings["encoded_corpus"], 30 * corpus) * PAIR_TOKENS)
 
     seeds = settings["seeds"]

@@ -79,6 +79,8 @@ def describe(study: Study) -> None:
 
 
 def _without_path(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_path(item) for item in value]
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 

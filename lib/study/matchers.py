@@ -62,4 +62,5 @@ def catalogue(
 
 def best(settings: dict[str, Any], seed: int) -> BestMatcher:
     first = Sbert(models.load(settings["sbert_model"]))
-    return BestMatcher(first, settings["corpus"], settings["rerank_corpora"], seed)
+    panel = [Sbert(models.load(model)) for model in settings["panel_models"]]
+    return BestMatcher(first, settings["corpus"], settings["rerank_corpora"], seed, panel)

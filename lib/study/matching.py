@@ -150,9 +150,8 @@ class Matching(Task):
         def build(folder: Path) -> dict:
             training, searching = Timer(), {split: Timer() for split in splits}
             found: dict[str, Any] = {}
-            getattr(
-                getattr(matcher, "first", matcher), "network", None
-            )  # opening a model is neither training nor searching
+            for part in (getattr(matcher, "first", matcher), *getattr(matcher, "panel", ())):
+                getattr(part, "network", None)  # opening a model is neither training nor searching
             if trains:
                 with training.running():
                     matcher.fit(rows_to_learn)

@@ -16,6 +16,7 @@ NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 KNOWN = {
     "sentence-transformers/all-MiniLM-L6-v2": ("1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 91),
     "sentence-transformers/all-mpnet-base-v2": ("e8c3b32edf5434bc2275fc9bab85f82640a19130", 439),
+    "sentence-transformers/all-distilroberta-v1": ("842eaed40bee4d61673a81c92d5689a8fed7a09f", 331),
     "intfloat/e5-small-v2": ("ffb93f3bd4047442299a41ebb6fa998a38507c52", 134),
     "google-bert/bert-base-uncased": ("86b5e0934494bd15c9632b12f734a8a67f723594", 441),
 }

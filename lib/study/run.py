@@ -92,8 +92,11 @@ class Run:
 
 
 def models_of(settings: dict[str, Any], tasks: list[str]) -> list[str]:
-    keys = {"tagging": ["bert_model"], "matching": ["sbert_model", "e5_model"]}
-    return list(dict.fromkeys(settings[key] for key in ["small_model", *(k for t in tasks for k in keys[t])]))
+    used = {
+        "tagging": [settings["bert_model"]],
+        "matching": [settings["sbert_model"], settings["e5_model"], *settings["panel_models"]],
+    }
+    return list(dict.fromkeys([settings["small_model"], *(model for task in tasks for model in used[task])]))
 
 
 def find_workspace(given: str | os.PathLike | None = None) -> Path:

@@ -19,7 +19,7 @@ from lib.study.study import Study
 def dry_run(plan: Plan, only: str | None) -> None:
     print(f"Profile {plan.profile}, with these settings (change one with --set KEY=VALUE):")
     for key, value in plan.settings.items():
-        print(f"  {key} = {value}")
+        print(f"  {key} = {(','.join(value) or 'none') if isinstance(value, list) else value}")
     for name, path in plan.paths().items():
         print(f"Reads {name} from {path}")
     needed = downloads.describe(plan.to_fetch, plan.raw) + models.describe(

@@ -34,10 +34,15 @@ def _checked(key: str, text: str, kind: type) -> Any:
     def refusal(wanted: str) -> StudyError:
         return StudyError(f"--set {key}={text}: {key} must be {wanted}.")
 
+    if kind is list:
+        names = [] if text == "none" else [name.strip() for name in text.split(",")]
+        if not all(names) or len({Path(name).name for name in names}) < len(names):
+            raise refusal("models of different names with commas between them, or none")
+        return [_model(name) for name in names]
     if kind is str:
         if not text or text not in CHOICES.get(key, (text,)):
             raise refusal(" or ".join(CHOICES.get(key, ("a model's name on the hub, or its folder",))))
-        return str(Path(text).resolve()) if key.endswith("_model") and Path(text).is_dir() else text
+        return _model(text) if key.endswith("_model") else text
     try:
         value = kind(text)
     except ValueError:
@@ -51,3 +56,7 @@ def _checked(key: str, text: str, kind: type) -> Any:
     if key == "dimension" and value > 300:
         raise refusal("at most 300")
     return value
+
+
+def _model(name: str) -> str:
+    return str(Path(name).resolve()) if Path(name).is_dir() else name

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from lib.data.questions import Questions
+from lib.errors import StudyError
+from lib.matching import protocols
 from lib.matching.base import NOTHING
 from lib.matching.best import BestMatcher
 from lib.matching.sentence import Sbert, cosine_loss, ranking_loss
@@ -68,6 +71,44 @@ def test_noise_and_empty_text_match_nothing(encoder):
     )
     assert hits.positions.tolist() == [[NOTHING] * 5] * 3 + [[0, 2, NOTHING, NOTHING, NOTHING]]
     assert np.isfinite(hits.scores).all()
+
+
+def test_embeddings_in_groups_equal_the_librarys_own(encoder, pair_splits):
+    texts, sbert = ["", "owl " * 900, *pair_splits["test"].corpus[:40]], Sbert(encoder)
+    np.testing.assert_allclose(sbert.embed(texts), sbert.network.encode(texts), atol=1e-5)
+
+
+class Oracle:
+    """A member of the panel that knows which questions are duplicates."""
+
+    model = "oracle"
+
+    def __init__(self, *splits):
+        rows = pd.concat([split.rows for split in splits])
+        self.cluster = {q: c for n in "12" for q, c in rows[[f"question{n}", f"cluster{n}"]].to_numpy()}
+        self.read = []
+
+    def embed(self, texts):
+        self.read = list(texts)
+        return np.eye(max(self.cluster.values()) + 1)[[self.cluster[text] for text in texts]]
+
+
+def test_best_learns_to_trust_a_good_panel_and_shows_it_only_close_calls(encoder, pair_splits, tmp_path):
+    test, first, oracle = pair_splits["test"], Sbert(encoder), Oracle(*pair_splits.values())
+
+    def top1(matcher):
+        hits = matcher.index(test.corpus).search(test.queries, 11)
+        return protocols.judge(hits, test, "clusters").relevant[:, 0].mean()
+
+    fitted = BestMatcher(first, 100, 1, panel=[oracle]).fit(pair_splits["train"])
+    fitted.save(tmp_path)
+    assert top1(fitted) > max(top1(first), top1(BestMatcher(first, 100, 1).fit(pair_splits["train"])))
+    assert len(set(oracle.read)) == len(oracle.read) < len({*test.corpus, *test.queries})
+
+    loaded = BestMatcher(first, 100, 1, panel=[first, oracle]).load(tmp_path)
+    assert loaded.panel == [oracle] and (loaded.weights == fitted.weights).all()
+    with pytest.raises(StudyError, match="lacks an encoder for its weight 'cosine by oracle'"):
+        BestMatcher(first, 100, 1).load(tmp_path)
 
 
 def test_best_starts_as_its_encoder_and_survives_saving(encoder, pair_splits, tmp_path):

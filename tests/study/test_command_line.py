@@ -10,7 +10,8 @@ import pytest
 
 from lib.cli import main
 from lib.study.planning import Plan, Request
-from lib.study.run import SAMPLE
+from lib.study.run import SAMPLE, models_of
+from lib.study.settings import load_settings
 
 
 @pytest.fixture
@@ -32,6 +33,8 @@ def data(tmp_path):
         ("--set bert_epochs=nan", "above 0"),
         ("--set bert_tokens=9000", "from 8 to 512"),
         ("--set vectors=fasttext", "glove or derived"),
+        ("--set panel_models=one,,two", "commas between them, or none"),
+        ("--set panel_models=a/same,b/same", "different names"),
         ("--only 02,12", "no such notebook"),
         ("--name reference", "only `publish`"),
         ("--name ../up", "letters, digits"),
@@ -112,6 +115,15 @@ def test_a_model_that_cannot_be_reached_is_reported_with_the_remedy(tmp_path, co
     assert (
         done.returncode == 2 and "--set small_model=FOLDER" in done.stderr and "Traceback" not in done.stderr
     )
+
+
+def test_a_panel_is_a_list_of_models_or_folders_or_none(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    assert load_settings("laptop", ["panel_models=none"])["panel_models"] == []
+    settings = load_settings("laptop", ["panel_models=hub/name, mine"])
+    assert models_of(settings, ["matching"])[-2:] == ["hub/name", str(tmp_path / "mine")]
+    assert "hub/name" not in models_of(settings, ["tagging"])
 
 
 def test_inspect_prints_json_or_a_table_that_cannot_steer_the_terminal(tmp_path, capsys):
