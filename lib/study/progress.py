@@ -43,14 +43,14 @@ class StepReporter:
     """Called by the cache with a step's name and progress; with an empty name when it is done."""
 
     def __init__(self) -> None:
-        self.first, self.told = (0.0, 0), 0.0  # the time and count at the step's first report
+        self.first, self.told = (0.0, 0), 0.0  # the time and count at the first report
         self.line = StatusLine()
         self.output: Any = None
 
     def __call__(self, step: str, done: int, total: int) -> None:
         now, detail = time.monotonic(), ""
-        if not total or not self.first[1] or done < self.first[1]:
-            self.first = (now, done)
+        if done == total or not self.first[1] or done < self.first[1]:
+            self.first = (now, 0 if done == total else done)  # a step can count several things in turn
         elif now - self.told < 1:
             return
         elif done > self.first[1]:

@@ -105,7 +105,7 @@ def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> No
             left = later + max(0.0, ends - time.monotonic())
             line.show(
                 f"{label}: {step}" if step else label,
-                f"{detail} (in all about {duration(left)} left, if cold)",
+                detail + (f" (in all about {duration(left)} left, if cold)" if left >= 1 else ""),
             )
 
         target = run.folder / "notebooks" / path.name

@@ -5,13 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from nbformat import v4
 
 from lib.cli import main
-from lib.study import notebooks
+from lib.study import notebooks, progress
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -88,3 +89,13 @@ def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
         path.read_bytes() for path in tmp_path.glob("*/data/cache/tagger-*/probabilities.npz")
     )
     assert resumed == unbroken and not [*tmp_path.glob("broken/data/cache/*.work")]
+
+
+def test_a_finished_count_leaves_no_estimate_standing(tmp_path, monkeypatch):
+    monkeypatch.setenv(progress.STATUS_VARIABLE, str(status := tmp_path / "status"))
+    clock, report, said = iter([0, 10, 10.1, 20, 30]), progress.StepReporter(), []
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    for done, total in [(1, 4), (3, 4), (4, 4), (50, 200), (100, 200)]:
+        report("step", done, total)
+        said.append(status.read_text().partition("\t")[2])
+    assert said == ["", ", 3/4, 5 s left", "", "", ", 100/200, 20 s left"]
