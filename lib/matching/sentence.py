@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -18,12 +18,15 @@ from lib.data.vectors import WordVectors
 from lib.errors import TooLittleData
 from lib.matching.base import Hits, cosine_search
 from lib.pretrained import Pretrained
+from lib.training.context import current
 from lib.training.loop import Recipe, train
+from lib.training.resumable import resumable
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
 BATCH_TOKENS = 2048
+GROUP_TOKENS = 16 * BATCH_TOKENS  # the most that an interruption loses
 
 
 @dataclass
@@ -43,18 +46,22 @@ class Sbert:
     def text(self, question: str) -> str:
         return self.prefix + (" ".join(matching_words(question)) if self.cleaned else question)
 
+    def encode(self, texts: list[str], batch: int) -> np.ndarray:
+        return self.network.encode(
+            texts, batch_size=batch, normalize_embeddings=True, show_progress_bar=False
+        )
+
     def embed(self, questions: Sequence[str]) -> np.ndarray:
         """Unit vectors. Texts with as many tokens go through together, so no time is spent on padding."""
-        texts = [self.text(question) for question in questions]
+        texts, context = [self.text(question) for question in questions], current()
+        # Fine-tuning changes the weights' sum, so an interrupted step never gets vectors from before it.
+        weights = context.checkpoints and sum(part.sum().item() for part in self.network.parameters())
         vectors: dict[int, np.ndarray] = {}
-        for length, rows in self._by_length(texts).items():
-            encoded = self.network.encode(
-                [texts[row] for row in rows],
-                batch_size=max(1, BATCH_TOKENS // length),
-                normalize_embeddings=True,
-                show_progress_bar=False,
-            )
-            vectors.update(zip(rows, encoded, strict=True))
+        for length, rows in self._by_length(texts):
+            group = [texts[row] for row in rows]
+            encode = partial(self.encode, group, max(1, BATCH_TOKENS // length))
+            vectors.update(zip(rows, resumable([self.encoder.digest, weights, group], encode), strict=True))
+            context.progress(len(vectors), len(texts))
         return np.array([vectors[row] for row in range(len(texts))], np.float32)
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
@@ -66,13 +73,15 @@ class Sbert:
     def search(self, queries: Sequence[str], k: int) -> Hits:
         return cosine_search(self._blanked(queries, self.embed(queries)), self.corpus, k)
 
-    def _by_length(self, texts: list[str]) -> dict[int, list[int]]:
+    def _by_length(self, texts: list[str]) -> Iterator[tuple[int, list[int]]]:
         groups, limit = defaultdict(list), self.network.max_seq_length
         for start in range(0, len(texts), 4096):  # a whole corpus's tokens would fill the memory
             tokens = self.network.tokenizer(texts[start : start + 4096], truncation=True, max_length=limit)
             for row, numbers in enumerate(tokens["input_ids"], start):
                 groups[len(numbers)].append(row)
-        return groups
+        for length, rows in groups.items():
+            size = max(1, GROUP_TOKENS // length)
+            yield from ((length, rows[start : start + size]) for start in range(0, len(rows), size))
 
     def _words(self, question: str) -> list[str]:
         return matching_words(strip_accents(question), drop_stop_words=self.cleaned)

@@ -11,6 +11,7 @@ from lib.matching.best import BestMatcher
 from lib.matching.sentence import Sbert, cosine_loss, ranking_loss
 from lib.study import models
 from lib.tagging.encoder import DeepDenseTagger, EncoderTagger
+from lib.training.context import Context, using
 from lib.training.loop import Recipe, predict
 
 
@@ -76,6 +77,30 @@ def test_noise_and_empty_text_match_nothing(encoder):
 def test_embeddings_in_groups_equal_the_librarys_own(encoder, pair_splits):
     texts, sbert = ["", "owl " * 900, *pair_splits["test"].corpus[:40]], Sbert(encoder)
     np.testing.assert_allclose(sbert.embed(texts), sbert.network.encode(texts), atol=1e-5)
+
+
+@pytest.mark.parametrize("change", [None, "damage", "fine-tuning"])
+def test_interrupted_encoding_goes_on_unless_its_pieces_no_longer_hold(
+    encoder, tmp_path, monkeypatch, change
+):
+    texts, sbert, encoded = ["owls", "do owls swim", "is tea hot", "why is the sky blue"], Sbert(encoder), []
+
+    def interrupt(done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), using(Context(checkpoints=tmp_path, progress=interrupt)):
+        sbert.embed(texts)
+    if change == "damage":
+        for path in tmp_path.iterdir():
+            path.write_bytes(path.read_bytes()[:-4] + b"oops")
+    elif change:
+        [*sbert.network.parameters()][5].data[0] += 0.01
+    unbroken, encode = sbert.embed(texts), sbert.encode
+    monkeypatch.setattr(sbert, "encode", lambda group, batch: encoded.extend(group) or encode(group, batch))
+    with using(context := Context(checkpoints=tmp_path)):
+        np.testing.assert_array_equal(sbert.embed(texts), unbroken)
+    assert encoded == (texts if change else texts[3:]) and (context.resumed_seconds > 0) == (not change)
 
 
 class Oracle:
