@@ -121,6 +121,9 @@ class Task:
 def _parts(method: Any) -> Iterator[Any]:
     """A method, and the recipes, vectors and models that it is made of."""
     yield method
-    if dataclasses.is_dataclass(method):
+    if isinstance(method, list | tuple):
+        for member in method:
+            yield from _parts(member)
+    elif dataclasses.is_dataclass(method):
         for field in dataclasses.fields(method):
             yield from _parts(getattr(method, field.name))

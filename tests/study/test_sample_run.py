@@ -133,6 +133,11 @@ def test_match_works_with_no_run_and_then_encodes_only_the_query(tmp_path, capsy
     assert encoded == ["removing limescale from kettles"]
 
 
+def test_a_caption_names_the_panel(workspace, monkeypatch):
+    monkeypatch.setenv("QUESTION_STUDY_WORKSPACE", str(workspace))
+    assert "Models: all-MiniLM-L6-v2, e5-small-v2." in lib.open_study().matching.caption("best")
+
+
 def test_the_documented_new_method_runs(workspace, monkeypatch):
     example = re.search(
         r"```python\n(.*?)```", (CHECKOUT / "docs" / "layout.md").read_text("utf-8"), re.DOTALL
