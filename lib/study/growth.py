@@ -1,5 +1,6 @@
 """Matching as the corpus grows from the test set's to the whole file, with the test queries unchanged."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def accuracy_by_size(matching: Matching, name: str) -> dict[int, Estimate]:
     return curve
 
 
+@lru_cache(maxsize=1)
 def _grown(matching: Matching) -> Pairs:
     """The test set, with every other `question2` of the file after its corpus."""
     return Pairs(

@@ -19,7 +19,13 @@ FORMULA = re.compile(r"```.*?```|`[^`]*`|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL
 
 def write_report(run: Run) -> Path:
     executed = [run.folder / "notebooks" / path.name for path in notebooks.select()]
-    lessons = {path.stem: _lesson(notebooks.read(path)) for path in executed if path.exists()}
+    exporter = HTMLExporter(
+        template_name="basic",
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+    )
+    lessons = {path.stem: _lesson(notebooks.read(path), exporter) for path in executed if path.exists()}
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
     page = template.render(
         run=run,
@@ -34,7 +40,7 @@ def write_report(run: Run) -> Path:
     return path
 
 
-def _lesson(notebook: NotebookNode) -> str:
+def _lesson(notebook: NotebookNode, exporter: HTMLExporter) -> str:
     """Formulas become MathML, which browsers draw without scripts or fonts from elsewhere."""
     formulas: list[str] = []
 
@@ -53,12 +59,6 @@ def _lesson(notebook: NotebookNode) -> str:
             folded = f"<details><summary>Solution</summary><pre>{html.escape(cell.source)}</pre></details>"
             cell.update(cell_type="raw", source=folded, metadata={"raw_mimetype": "text/html"})
             del cell["outputs"], cell["execution_count"]
-    exporter = HTMLExporter(
-        template_name="basic",
-        exclude_input_prompt=True,
-        exclude_output_prompt=True,
-        exclude_anchor_links=True,
-    )
     body, _ = exporter.from_notebook_node(notebook)
     for number, formula in enumerate(formulas):
         body = body.replace(f"FORMULA{number}X", formula, 1)
