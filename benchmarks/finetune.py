@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from scipy.special import expit
 
 from benchmarks.measure import Row, require
 from lib.data.questions import Questions
-from lib.pretrained import Pretrained, quieten
-from lib.study.study import Study
+from lib.study.workbench import Study
 from lib.tagging import metrics
 from lib.training.context import Context, using
+from lib.training.pretrained import Pretrained, quieten
 
 TARGET = 0.80
 
@@ -54,8 +53,8 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
         study.tagging.validation,
         study.tagging.method("best").neural,
     )
-    tagger.recipe = replace(tagger.recipe, epochs=0.25)  # a short race wants a short warm-up
-    tagger.transformer()  # the first opening imports the library
+    tagger.set_params(epochs=0.25)  # a short race wants a short warm-up
+    tagger.reader.encoder.transformer()  # the first opening imports the library
     ours = Race(validation.labels, 10, 900)
     context = Context(
         progress=lambda step, _: ours.after_step(step, lambda: tagger.probabilities(validation))
@@ -66,7 +65,7 @@ def finetune(study: Study, peer_minutes: float = 15) -> Iterator[Row]:
 
     races, limit = {}, 60 * peer_minutes
     for rate in (2e-4, 5e-5):
-        races[rate] = _stock(tagger.encoder, tagger.tokens, train, validation, rate, limit)
+        races[rate] = _stock(tagger.reader.encoder, tagger.reader.length, train, validation, rate, limit)
         limit = min(limit, races[rate].seconds)  # a rate that needs longer than the other has lost
     note = f"ours reached {ours.recall:.3f}; " + "; ".join(
         f"rate {rate:g} reached {race.recall:.3f} in {race.seconds:.0f} s" for rate, race in races.items()

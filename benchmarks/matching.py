@@ -9,10 +9,8 @@ import pandas as pd
 from benchmarks.measure import Row, require, timed, timed_in_turn
 from lib.data.text import matching_words
 from lib.data.vectors import count_words
-from lib.matching.averages import Sif
-from lib.matching.lexical import Bm25
 from lib.neighbours import largest_products
-from lib.study.study import Study
+from lib.study.workbench import Study
 
 
 def _distinct_questions(study: Study) -> list[str]:
@@ -35,7 +33,8 @@ def sif(study: Study) -> Iterator[Row]:
         common = np.linalg.svd(np.array(rows), full_matrices=False).Vh[0]
         return np.array([row - common * (common @ row) for row in rows])
 
-    ours, embedded = timed(lambda: Sif(vectors, alpha=alpha).fit_embed(*count_words(texts)), 5)
+    matcher = study.defined("05", "Sif")(vectors, alpha=alpha)
+    ours, embedded = timed(lambda: matcher.fit_embed(*count_words(texts)), 5)
     peer, theirs = timed(loop)
     require(np.allclose(embedded, theirs, atol=1e-3), "the embeddings")
     yield Row(
@@ -62,7 +61,7 @@ def lexical_search(study: Study) -> Iterator[Row]:
     import bm25s
 
     corpus, queries = _distinct_questions(study), study.matching.test.queries[:1000]
-    matcher, other = Bm25().index(corpus), bm25s.BM25()
+    matcher, other = study.matching.method("bm25").index(corpus), bm25s.BM25()
     other.index([matcher.words(question) for question in corpus], show_progress=False)
     ours, hits = timed(lambda: matcher.search(queries, 10))
     peer, theirs = timed(

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from lib.study.planning import Plan, Request
+from lib.runs.planning import Plan, Request
 from lib.study.run import find_workspace
-from lib.study.study import Study
+from lib.study.workbench import Study
 
 Answer = TypeVar("Answer")
 
@@ -46,4 +46,4 @@ def require(agreement: object, what: str) -> None:
 
 def laptop_study(data: Path, workspace: Path | None = None) -> Study:
     request = Request(workspace or find_workspace(), profile="laptop", data=data, device="cpu")
-    return Study(Plan(request).prepare(), noting=False)
+    return Study(Plan(request).prepare())

@@ -10,7 +10,7 @@ from lib.data import questions
 from lib.data.readers import Question, read_questions
 from lib.data.text import BODY_WORDS, TITLE_WORDS, tagging_words
 from lib.data.vectors import WordVectors
-from lib.study.study import Study
+from lib.study.workbench import Study
 
 
 def _posts(study: Study) -> list[Question]:
@@ -48,7 +48,7 @@ def vectors(study: Study) -> Iterator[Row]:
 
     def open_again() -> WordVectors:
         """As a new process does it: with the file's hash, the cache's key and the checksums."""
-        return Study(study.run, noting=False).inputs.whole_vectors("glove-50")
+        return Study(study.run).inputs.whole_vectors("glove-50")
 
     open_again()
     ours, kept = timed(open_again)

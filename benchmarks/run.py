@@ -10,7 +10,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)  # so that it runs as 
 from benchmarks import finetune, matching, preparation, tagging
 from benchmarks.measure import laptop_study
 from lib.errors import StudyError
-from lib.study import tables
+from lib.study import result_files
 
 
 def main() -> None:
@@ -41,7 +41,7 @@ def main() -> None:
                 flush=True,
             )
             numbers = {"ours": round(row.ours, 3), "peer": round(row.peer, 3), "ratio": round(ratio, 2)}
-            tables.record(
+            result_files.record(
                 study.run.folder.parent, "benchmarks", [{"name": row.name, **numbers, "note": row.note}]
             )
     except StudyError as error:

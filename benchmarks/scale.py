@@ -10,17 +10,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from lib.data import downloads
 from lib.data.readers import read_questions
-from lib.study import tables
-from lib.study.planning import Plan, Request
+from lib.runs.planning import Plan, Request
+from lib.study import result_files
 from lib.study.run import find_workspace
-from lib.study.study import Study
+from lib.study.workbench import Study
 
 STEPS = 5  # of each network, after it has turned the whole training set into numbers
 NETWORKS = ("dense-small", "dense-2048", "lstm", "lstm-large", "lstm-pooled", "bert", "best")
@@ -41,7 +40,7 @@ def measuring(step: str, questions: int) -> Iterator[None]:
     row = {"step": step, "questions": questions, "seconds": round(time.perf_counter() - start, 1)}
     row["peak_gb"] = round(peak[0] / 1e9, 2)
     print(row, flush=True)
-    tables.record(find_workspace() / "results", "scale", [row])
+    result_files.record(find_workspace() / "results", "scale", [row])
 
 
 def measure(data: Path, copies: int, folder: Path) -> None:
@@ -56,7 +55,7 @@ def measure(data: Path, copies: int, folder: Path) -> None:
     request = Request(
         folder, data=data, questions=folder / "posts.csv", changes=[f"questions={size}"], device="cpu"
     )
-    tagging = Study(Plan(request).prepare(), noting=False).tagging
+    tagging = Study(Plan(request).prepare()).tagging
     with measuring("preparation", size):
         train, few = tagging.train, tagging.validation[:2500]
     for name in ("knn-128", "linear"):
@@ -66,7 +65,7 @@ def measure(data: Path, copies: int, folder: Path) -> None:
     for name in NETWORKS:
         tagger = tagging.method(name)
         tagger = getattr(tagger, "neural", tagger)
-        tagger.recipe = replace(tagger.recipe, epochs=0, min_steps=STEPS, checks=1)
+        tagger.set_params(epochs=0, min_steps=STEPS, checks=1)
         with measuring(name, size):
             tagger.fit(train, few[:64])
 

@@ -11,8 +11,8 @@ from scipy.stats import pearsonr
 
 from lib.data.readers import read_vectors
 from lib.data.vectors import WordVectors, count_words
-from lib.matching.averages import MeanVectors, Sif
-from lib.matching.base import unit_rows
+from lib.matching.search import unit_rows
+from lib.study.definitions import defined
 
 
 def main() -> None:
@@ -28,10 +28,10 @@ def main() -> None:
 
     # The published figures keep stop words, drop punctuation, and take word counts from Wikipedia.
     words, uses = count_words(re.findall(r"\w+", text.lower()) for text in [*rows[5], *rows[6]])
-    sif = Sif(vectors, alpha=1e-3)
+    sif = defined("05", "Sif")(vectors, alpha=1e-3)
     wikipedia = Counter(dict(zip(counts[0], counts[1], strict=True)))
     embeddings = {
-        "plain mean": MeanVectors(vectors, skip_unknown=True).fit_embed(words, uses),
+        "plain mean": defined("05", "MeanVectors")(vectors, skip_unknown=True).fit_embed(words, uses),
         "SIF, one component removed": sif.fit_embed(words, uses, wikipedia),
     }
     weighted = sif.average(words, uses)

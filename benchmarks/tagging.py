@@ -10,9 +10,9 @@ from scipy.sparse import csr_matrix
 
 from benchmarks.measure import Row, require, timed
 from lib.data.questions import Questions
-from lib.study.study import Study
+from lib.study.workbench import Study
 from lib.tagging import metrics
-from lib.tagging.knn import mean_vectors, neighbour_shares
+from lib.tagging.knn import neighbour_shares
 from lib.tagging.linear import Linear
 
 KS = (1, 4, 16, 128)
@@ -21,7 +21,7 @@ KS = (1, 4, 16, 128)
 def knn(study: Study) -> Iterator[Row]:
     from sklearn.neighbors import KNeighborsClassifier
 
-    tagging = study.tagging
+    tagging, mean_vectors = study.tagging, study.defined("02", "mean_vectors")
     known, points = (mean_vectors(part, tagging.vectors) for part in (tagging.train, tagging.test))
     labels = tagging.train.labels
 

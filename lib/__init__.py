@@ -9,8 +9,9 @@ from lib.errors import StudyError
 
 if TYPE_CHECKING:
     from lib.asking import load_matcher, load_tagger
-    from lib.study.study import open_study
+    from lib.opening import open_study
 
+__version__ = "0.2.0"
 __all__ = ["StudyError", "load_matcher", "load_tagger", "open_study"]
 
 
@@ -20,4 +21,4 @@ def __getattr__(name: str) -> Any:
 
     if name not in __all__:
         raise AttributeError(f"module 'lib' has no attribute {name!r}")
-    return getattr(import_module("lib.study.study" if name == "open_study" else "lib.asking"), name)
+    return getattr(import_module("lib.opening" if name == "open_study" else "lib.asking"), name)

@@ -14,22 +14,23 @@ import numpy as np
 from lib.data.questions import Questions
 from lib.data.readers import read_corpus
 from lib.errors import StudyError
-from lib.matching.base import NOTHING, Matcher
-from lib.study import matchers
+from lib.matching.reranker import Reranker
+from lib.matching.search import NOTHING, Matcher
+from lib.matching.sentence import Sbert
 from lib.study.cache import Cache
-from lib.study.indexes import indexed
 from lib.study.run import choose_device, find_run, find_workspace
 from lib.study.settings import load_settings
-from lib.tagging import saved
-from lib.tagging.best import BestTagger
+from lib.study.steps import indexed
+from lib.tagging.joined import Joined
 from lib.tagging.metrics import TOP
 from lib.training.context import Context, using
+from lib.training.hub import load_encoder
 
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
 
 
 class QuestionTagger:
-    def __init__(self, tagger: BestTagger) -> None:
+    def __init__(self, tagger: Joined) -> None:
         self._tagger = tagger
 
     def tag(self, question: str) -> list[dict[str, Any]]:
@@ -96,14 +97,14 @@ def load_matcher(
     cache = Cache(folder / "data" / "cache", choose_device("auto"))
     with using(Context(cache.device)):
         settings = run.settings if run else load_settings("laptop")
+        matcher = Reranker(Sbert(load_encoder(settings["sbert_model"])))
         if run and (run.folder / "matcher").is_dir():
-            matcher = matchers.best(settings, 0).load(run.folder / "matcher")
-        else:
-            matcher = matchers.best(settings | {"panel_models": []}, 0)
+            matcher.panel = [Sbert(load_encoder(model)) for model in settings["panel_models"]]
+            matcher.load(run.folder / "matcher")
         return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries, dropped)
 
 
-def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> BestTagger:
+def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> Joined:
     folder = find_workspace(workspace)
     if name and (folder / "results" / name / "tagger").is_dir():  # also a tagger that was copied here alone
         place = folder / "results" / name
@@ -117,7 +118,7 @@ def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> BestTa
             + (f" Or choose another run with --name: {', '.join(others)}." if others else "")
         )
     with using(Context(choose_device("auto"))):
-        return saved.load_tagger(place / "tagger")
+        return Joined.load(place / "tagger")
 
 
 def as_questions(texts: Iterable[str]) -> Questions:
@@ -125,7 +126,7 @@ def as_questions(texts: Iterable[str]) -> Questions:
     return Questions.from_texts([LONG_TITLE.sub(r"\1\n", text.strip()) for text in _texts(texts)])
 
 
-def most_probable(tagger: BestTagger, questions: Questions) -> list[list[dict[str, Any]]]:
+def most_probable(tagger: Joined, questions: Questions) -> list[list[dict[str, Any]]]:
     if not len(questions):
         return []
     return [

@@ -18,14 +18,14 @@ from lib.errors import StudyError
 from lib.study.run import CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
 
 if TYPE_CHECKING:
-    from lib.study.planning import Plan
+    from lib.runs.planning import Plan
 
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a question must not be able to steer the terminal
 
 
 def run(options: Namespace) -> None:
     plan = _plan(options)
-    from lib.study import runner
+    from lib.runs import runner
 
     if options.dry_run:
         runner.dry_run(plan, options.only)
@@ -34,25 +34,25 @@ def run(options: Namespace) -> None:
 
 
 def train(options: Namespace) -> None:
-    from lib.study.study import Study
+    from lib.runs import upgrade
+    from lib.study.workbench import Study
 
-    study = Study(_plan(options).prepare(), noting=False)
+    if (run := _plan(options).prepare()).is_imported:
+        upgrade.bring_up_to_date(run)
+    study = Study(run)
     for name in options.methods:
-        for seed in study.tagging.seeds(name):
-            entry = study.tagging.fit(name, seed)
+        for seed, seconds in study.tagging.train_only(name).items():
             if os.environ.get("RANK", "0") == "0":
-                print(
-                    f"{name}, seed {seed}: in the cache; training took {entry.about['training']['seconds']:.0f} s"
-                )
+                print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
 
 
 def fetch(options: Namespace) -> None:
-    from lib.study import models
-    from lib.study.planning import Plan, Request
+    from lib.runs.planning import Plan, Request
+    from lib.training import hub
 
     plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
     if options.only != "pairs":
-        models.fetch(models_of(plan.settings, plan.tasks), print)
+        hub.fetch(models_of(plan.settings, plan.tasks), print)
     if options.only != "models":
         from lib.data import downloads
 
@@ -62,7 +62,7 @@ def fetch(options: Namespace) -> None:
 
 def lab(options: Namespace) -> None:
     from lib.course.edition import copy_notebooks
-    from lib.study.notebooks import kernel_environment
+    from lib.runs.notebooks import kernel_environment
     from lib.study.run import COURSE_MARKER, TASK_INPUTS
 
     workspace = find_workspace(options.workspace)
@@ -162,7 +162,7 @@ def match(options: Namespace) -> None:
 
 
 def publish(options: Namespace) -> None:
-    from lib.study import publish
+    from lib.runs import publish
 
     if CHECKOUT is None:
         raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
@@ -185,7 +185,7 @@ def course(options: Namespace) -> None:
 
 def cache(options: Namespace) -> None:
     from lib.study.cache import ABOUT, Cache, files_in
-    from lib.study.progress import duration
+    from lib.study.status import duration
     from lib.study.storage import read_json
 
     workspace = find_workspace(options.workspace)
@@ -204,19 +204,19 @@ def cache(options: Namespace) -> None:
     elif not options.target:
         raise StudyError(f"`cache {options.action}` needs a FILE.")
     else:
-        from lib.study import transfer
+        from lib.runs import exports
 
         path = Path(options.target)
         if options.action == "export":
-            transfer.export_run(_last_run(options), path)
+            exports.export_run(_last_run(options), path)
             print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
         else:
-            imported = transfer.import_run(path, workspace, options.name, options.pairs, options.data)
+            imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
             print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
 
 
 def _plan(options: Namespace) -> Plan:
-    from lib.study.planning import Request, plan_for
+    from lib.runs.planning import Request, plan_for
 
     given = {
         key: getattr(options, key)
@@ -242,14 +242,11 @@ def _say_dropped(path: Path | None, dropped: dict[str, int]) -> None:
 
 def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]], widest: int = 60) -> None:
     """Every column but the last is cut to a width that fits a terminal."""
-    lines = [[CONTROL.sub(" ", str(cell)) for cell in row] for row in [header, *rows]]
-    widths = [min(widest, max(map(len, column))) for column in zip(*lines, strict=True)]
-    for *cells, last in lines:
-        cut = [
-            cell if len(cell) <= width else cell[: width - 3] + "..."
-            for cell, width in zip(cells, widths, strict=False)
-        ]
-        print(
-            "  " + "  ".join([*(cell.ljust(width) for cell, width in zip(cut, widths, strict=False)), last])
-        )
-    print()
+    from tabulate import tabulate
+
+    def cut(cell: str) -> str:
+        return cell if len(cell) <= widest else cell[: widest - 3] + "..."
+
+    lines = [[CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
+    shown = [[*map(cut, cells), last] for *cells, last in lines]
+    print(tabulate(shown, header, "plain", disable_numparse=True), end="\n\n")

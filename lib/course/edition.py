@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from lib.errors import StudyError
-from lib.study import notebooks, storage
+from lib.runs import notebooks
+from lib.study import storage
 from lib.study.run import CHECKOUT, COURSE_MARKER, TASK_INPUTS
 
 README = """\

@@ -16,6 +16,7 @@ from joblib import Parallel, delayed
 
 from lib.data.readers import Question, plain_text, read_questions
 from lib.data.text import BODY_WORDS, TITLE_WORDS, tagging_words
+from lib.errors import StudyError
 
 SPLITS = ("train", "validation", "test")
 COLUMNS = ["id", "title", "text", "tags", "words", "title_length", "body_length"]
@@ -37,12 +38,29 @@ class Questions:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Questions:
+    @property
+    def shape(self) -> tuple[int]:
+        """With this, scikit-learn cuts questions into folds as it does an array."""
+        return (len(self),)
+
+    def __getitem__(self, rows: slice | np.ndarray | tuple) -> Questions:
+        rows = rows[0] if isinstance(rows, tuple) else rows
         return Questions(self.table.iloc[rows].reset_index(drop=True), self.tags)
+
+    @property
+    def texts(self) -> list[str]:
+        """Each question's title and body as one text."""
+        return (self.table["title"] + " " + self.table["text"]).tolist()
+
+    def unlabelled(self) -> Questions:
+        """What a method is given to predict."""
+        return Questions(self.table.drop(columns="tags", errors="ignore"), self.tags)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """A row a question and a column a tag: true where the question carries the tag."""
+        if "tags" not in self.table:
+            raise StudyError("A method is not given the labels of the questions that it predicts.")
         column = {tag: n for n, tag in enumerate(self.tags)}
         labels = np.zeros((len(self), len(self.tags)), dtype=bool)
         for row, tags in enumerate(self.table["tags"]):

@@ -30,6 +30,9 @@ class WordVectors:
             content = hashlib.sha256("\n".join(self.words).encode() + self.matrix.tobytes())
             object.__setattr__(self, "digest", content.hexdigest())
 
+    def __sklearn_clone__(self) -> WordVectors:
+        return self  # nothing changes them, so copies of a method can share them
+
     @property
     def dimension(self) -> int:
         return self.matrix.shape[1]
@@ -67,20 +70,3 @@ def count_words(texts: Iterable[Sequence[str]]) -> tuple[list[str], csr_array]:
         ends.fromlist(list(map(len, chunk)))
     uses = (np.ones(len(columns), np.float32), np.array(columns), np.cumsum(ends, dtype=np.int32))
     return list(position), csr_array(uses, shape=(len(ends) - 1, len(position)))
-
-
-def train_word2vec(texts: Sequence[str], dimension: int, epochs: int, seed: int) -> WordVectors:
-    """Skip-gram vectors from texts of space-separated words. One worker, as only that repeats exactly."""
-    from gensim.models import Word2Vec
-
-    class Sentences:
-        def __iter__(self) -> Iterable[list[str]]:
-            return (text.split() for text in texts)
-
-    model = Word2Vec(
-        Sentences(), vector_size=dimension, sg=1, window=8, min_count=3, sample=1e-4, epochs=epochs,
-        seed=seed, workers=1,
-    )  # fmt: skip
-    matrix = model.wv.vectors - model.wv.vectors.mean(axis=0)
-    # Scaled to about GloVe's spread, so that the same learning rate suits both.
-    return WordVectors(f"word2vec {dimension}-d", model.wv.index_to_key, matrix * (0.6 / matrix.std()))

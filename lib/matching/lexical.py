@@ -1,4 +1,4 @@
-"""Matchers that count shared words: TF-IDF and BM25."""
+"""Fast search by shared words, through an inverted index. Notebook 05 gives the words their weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from lib.data.text import matching_words
 from lib.data.vectors import count_words
-from lib.matching.base import Hits
+from lib.matching.search import Hits, Matcher
 
 
 @dataclass
-class Lexical:
+class Lexical(Matcher):
     """A score is the sum, over shared words, of the query's weight times the corpus question's."""
 
     stem: bool = True
@@ -56,33 +56,3 @@ def _top(positions: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray,
         positions, scores = positions[good], scores[good]
     order = np.lexsort((positions, -scores))[:k]
     return positions[order], scores[order]
-
-
-@dataclass
-class TfIdf(Lexical):
-    model = "TF-IDF"
-
-    def corpus_weights(self, counts: csr_array) -> csr_array:
-        self.idf = np.log(counts.shape[0] / (counts > 0).sum(axis=0))
-        return self.query_weights(counts)
-
-    def query_weights(self, counts: csr_array) -> csr_array:
-        tf = counts / np.maximum(counts.sum(axis=1), 1)[:, None]
-        weights = tf * self.idf
-        length = np.sqrt(weights.power(2).sum(axis=1))  # at unit length, a dot product is the cosine
-        return csr_array(weights / np.maximum(length, 1e-12)[:, None], dtype=np.float32)
-
-
-@dataclass
-class Bm25(Lexical):
-    k1: float = 1.5
-    b: float = 0.75
-    model = "BM25"
-
-    def corpus_weights(self, counts: csr_array) -> csr_array:
-        df, length = (counts > 0).sum(axis=0), counts.sum(axis=1)
-        idf = np.log(1 + (counts.shape[0] - df + 0.5) / (df + 0.5))
-        damping = self.k1 * (1 - self.b + self.b * length / max(length.mean(), 1e-12))
-        uses = counts.tocoo()
-        uses.data = idf[uses.col] * uses.data / (uses.data + damping[uses.row])
-        return csr_array(uses, dtype=np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lib.data.pairs import Pairs
-from lib.matching.base import NOTHING, Hits
+from lib.matching.search import NOTHING, Hits
 
 PROTOCOLS = ("report", "pairs", "clusters")
 DEPTH = 10  # results that are scored; search one deeper, as `clusters` may remove one

@@ -1,4 +1,4 @@
-"""Matchers that encode the whole sentence: SBERT and E5, as published or fine-tuned."""
+"""Matchers that encode the whole sentence: SBERT and E5, in batches without padding."""
 
 from __future__ import annotations
 
@@ -6,20 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from lib.data.pairs import Pairs
 from lib.data.text import matching_words, strip_accents
 from lib.data.vectors import WordVectors
-from lib.errors import TooLittleData
-from lib.matching.base import Hits, cosine_search
-from lib.pretrained import Pretrained
+from lib.matching.search import Hits, Matcher, cosine_search
 from lib.training.context import current
-from lib.training.loop import Recipe, train
+from lib.training.pretrained import Pretrained
 from lib.training.resumable import resumable
 
 if TYPE_CHECKING:
@@ -30,7 +27,7 @@ GROUP_TOKENS = 16 * BATCH_TOKENS  # the most that an interruption loses
 
 
 @dataclass
-class Sbert:
+class Sbert(Matcher):
     encoder: Pretrained
     cleaned: bool = False  # read the text without stop words and punctuation, as the report does
     prefix: str = ""
@@ -73,6 +70,17 @@ class Sbert:
     def search(self, queries: Sequence[str], k: int) -> Hits:
         return cosine_search(self._blanked(queries, self.embed(queries)), self.corpus, k)
 
+    def with_gradients(self, network: nn.Module, texts: np.ndarray) -> torch.Tensor:
+        """Unit vectors to train on. Short and long texts go through apart, which saves most of the padding."""
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        parts = []
+        for rows in np.array_split(order, min(2, len(order))):
+            tokens = self.network.tokenizer(
+                texts[rows].tolist(), padding=True, truncation=True, max_length=128, return_tensors="pt"
+            )
+            parts.append(network(dict(tokens.to(self.network.device)))["sentence_embedding"])
+        return nn.functional.normalize(torch.cat(parts)[np.argsort(order)], dim=1)
+
     def _by_length(self, texts: list[str]) -> Iterator[tuple[int, list[int]]]:
         groups, limit = defaultdict(list), self.network.max_seq_length
         for start in range(0, len(texts), 4096):  # a whole corpus's tokens would fill the memory
@@ -90,53 +98,6 @@ class Sbert:
         """An encoder gives even noise a vector. A text with no word that it or the corpus knows gets none."""
         known = [not self.vocabulary.isdisjoint(self._words(question)) for question in questions]
         return vectors * np.array(known)[:, None]
-
-
-def cosine_loss(first: torch.Tensor, second: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
-    """Pull a pair's cosine to 1 if it is a duplicate, and to 0 if not, however alike its questions are."""
-    return nn.functional.mse_loss((first * second).sum(dim=1), is_duplicate)
-
-
-def ranking_loss(first: torch.Tensor, second: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
-    """Make each question pick its own duplicate from all those in the batch."""
-    return nn.functional.cross_entropy(20 * first @ second.T, torch.arange(len(first), device=first.device))
-
-
-@dataclass(kw_only=True)
-class FineTuned(Sbert):
-    loss: Literal["cosine", "ranking"]
-    recipe: Recipe
-    rows: int
-
-    def fit(self, pairs: Pairs) -> Self:
-        # One row a cluster: two in a batch would be told apart although they are duplicates.
-        table = pairs.duplicates.drop_duplicates("cluster1") if self.loss == "ranking" else pairs.rows
-        table = table.head(self.rows)
-        if len(table) < 16:
-            raise TooLittleData(f"it needs 16 pairs to train on, and there are {len(table)}")
-        texts = table[["question1", "question2"]].map(self.text).to_numpy()
-        labels = torch.tensor(table["is_duplicate"].to_numpy(np.float32))
-        criterion = ranking_loss if self.loss == "ranking" else cosine_loss
-
-        def loss(network: nn.Module, rows: np.ndarray) -> torch.Tensor:
-            first, second = self._forward(network, texts[rows].T.ravel()).chunk(2)
-            return criterion(first, second, labels[rows].to(first.device))
-
-        transformer: Any = self.network[0].auto_model
-        transformer.get_input_embeddings().requires_grad_(False)
-        train(self.network, len(table), loss, self.recipe)
-        return self
-
-    def _forward(self, network: nn.Module, texts: np.ndarray) -> torch.Tensor:
-        """Short and long texts go through apart, which saves most of the padding."""
-        order = np.argsort([len(text) for text in texts], kind="stable")
-        parts = []
-        for rows in np.array_split(order, min(2, len(order))):
-            tokens = self.network.tokenizer(
-                texts[rows].tolist(), padding=True, truncation=True, max_length=128, return_tensors="pt"
-            )
-            parts.append(network(dict(tokens.to(self.network.device)))["sentence_embedding"])
-        return nn.functional.normalize(torch.cat(parts)[np.argsort(order)], dim=1)
 
 
 def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:

@@ -1,1 +1,1 @@
-"""The plumbing around the methods: profiles, cache, results, statistics, plots and the runner."""
+"""What a notebook calls: inputs, the cache, the scoreboards, statistics and figures."""

@@ -13,8 +13,9 @@ from typing import Any
 
 from filelock import Timeout
 
+from lib import __version__
 from lib.study import storage
-from lib.study.fingerprint import UnknownCode, fingerprint
+from lib.study.fingerprint import UnknownCode, fingerprint, plain_digest
 from lib.training.context import Context, current, using
 
 ABOUT = "entry.json"
@@ -42,11 +43,12 @@ class Timer:
     def running(self) -> Iterator[None]:
         context = current()
         wall, cpu, resumed = time.perf_counter(), time.process_time(), context.resumed_seconds
+        shared, shared_cpu = context.shared_seconds, context.shared_cpu_seconds
         yield
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         whole = wall + context.resumed_seconds - resumed
-        self.seconds += whole
-        self.cpu_seconds += cpu * whole / max(wall, 1e-9)
+        self.seconds += whole + context.shared_seconds - shared
+        self.cpu_seconds += cpu * whole / max(wall, 1e-9) + context.shared_cpu_seconds - shared_cpu
 
 
 @dataclass
@@ -55,18 +57,29 @@ class Cache:
     device: str = "cpu"
     on_progress: Callable[[str, int, int], None] = lambda step, done, total: None
     on_use: Callable[[Entry], None] = lambda entry: None
+    inherited: dict[str, str] = field(default_factory=dict)  # an imported run's entries, by step
+    by_name: dict[str, str] = field(default_factory=dict)  # those of them that stand in for their steps
     _checked: dict[Path, Entry] = field(default_factory=dict, repr=False)
 
-    def step(
-        self, name: str, key: Any, build: Callable[[Path], dict | None], *, shared: bool = False
-    ) -> Entry:
-        """The entry for `key`. If there is none, `build(folder)` writes its files and returns its facts.
+    def step(self, name: str, work: Callable[..., dict | None], *inputs: Any, shared: bool = False) -> Entry:
+        """The entry of `work(folder, *inputs)`, which writes its files and returns its facts.
 
+        The key is the inputs and the code of `work`, so nothing that decides the result can be left out of it.
         A `shared` step is built by all the processes of a distributed launch together, and kept by the first.
         """
+
+        if name in self.by_name and (inherited := read_entry(self.folder / self.by_name[name])):
+            self.on_use(inherited)
+            return inherited
+
+        def build(output: Path) -> dict | None:
+            return work(output, *inputs)
+
         try:
-            digest = fingerprint(key, self.device == "mps")  # MPS has had faults: keep its results apart
-        except UnknownCode:  # a method from a notebook: train it every time, never serve an old result
+            digest = fingerprint(
+                work, inputs, self.device == "mps"
+            )  # MPS has had faults: keep its results apart
+        except UnknownCode:  # compute it every time, and never serve an old result
             digest = os.urandom(8).hex()
         folder = self.folder / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())}-{digest[:16]}"
         if not (folder in self._checked and folder.exists()):
@@ -77,6 +90,10 @@ class Cache:
             self._checked[folder] = entry or self._build_once(name, folder, build)
             self.on_use(self._checked[folder])
         return self._checked[folder]
+
+    def inheriting(self) -> "Cache":
+        """This cache, but serving an imported run's entries by their step's name, whichever code made them."""
+        return replace(self, by_name=self.inherited)
 
     def _build_once(self, name: str, folder: Path, build: Callable[[Path], dict | None]) -> Entry:
         self.on_progress(name, 0, 0)
@@ -100,15 +117,16 @@ class Cache:
         return replace(entry, folder=folder)
 
     def _build(self, name: str, folder: Path, output: Path, build: Callable[[Path], dict | None]) -> Entry:
-        context = Context(self.device, folder.with_suffix(WORK))
+        context = Context(self.device, folder.with_suffix(WORK), cache=self)
         context.progress = lambda done, total: self.on_progress(name, done, total)
         timer = Timer()
         with using(context), timer.running():
             facts = build(output) or {}
         files = {path.relative_to(output).as_posix(): checksum(path) for path in files_in(output)}
         about = {"step": name, **vars(timer), "device": self.device, "files": files, **facts}
+        about["version"] = __version__
         about["processes"] = int(os.environ.get("WORLD_SIZE", 1))
-        return Entry(output, about | {"checksum": fingerprint(about)})
+        return Entry(output, about | {"checksum": plain_digest(about)})
 
     def entries(self, prefix: str = "") -> list[Path]:
         """The folders of the steps whose name starts with `prefix`, finished or not."""
@@ -129,7 +147,7 @@ def read_entry(folder: Path) -> Entry | None:
     """The entry in `folder`, unless it is missing or any part of it is damaged."""
     about = storage.read_json(folder / ABOUT)
     try:
-        whole = about["checksum"] == fingerprint({key: about[key] for key in about if key != "checksum"})
+        whole = about["checksum"] == plain_digest({key: about[key] for key in about if key != "checksum"})
         whole = whole and all(checksum(folder / name) == wanted for name, wanted in about["files"].items())
     except (OSError, KeyError, TypeError):
         return None

@@ -1,32 +1,31 @@
-"""The reports' twelve conclusions, and the rule that turns an interval into a verdict."""
+"""The rule that turns an interval into a verdict, and the table of a run's verdicts."""
 
-from pathlib import Path
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from lib.errors import StudyError
-from lib.study import tables
-from lib.study.statistics import Estimate
+from lib.study import result_files, status
+from lib.study.statistics import FEWEST_ITEMS, Estimate
 
-CLAIMS = {
-    "knn-k1-best": "One neighbour is best.",
-    "dense-beats-lstm": "A dense network beats a BiLSTM.",
-    "order-irrelevant": "Tagging gains nothing from word order.",
-    "bert-best": "BERT is the best tagger.",
-    "depth-or-attention": "Left open: depth or attention? Read here as “attention matters”.",
-    "embeddings-beat-tfidf": "Word embeddings match better than TF-IDF.",
-    "downweighting-helps": "The log weights improve on the plain mean.",
-    "sif-stable": "SIF is less sensitive to α than the log weights are.",
-    "dimension-helps": "Accuracy rises with dimension, and time rises linearly.",
-    "sbert-best": "SBERT is the best matcher.",
-    "finetuning-hurts": "Fine-tuning SBERT lowers its accuracy.",
-    "labels-limit": "Many failures are the labels' fault.",
-}
-TAGGING_CLAIMS = list(CLAIMS)[:5]
-NO_DIFFERENCE = ("order-irrelevant",)
+if TYPE_CHECKING:
+    from lib.study.workbench import Study
+
 MARGIN = 0.01
-FEWEST_ITEMS = 20  # with fewer, a bootstrap interval can be narrow by chance
+
+
+def rule(seeds: int) -> str:
+    return (
+        "A claim holds if the whole 95% paired bootstrap interval of its difference is above zero, fails if it is "
+        "all below, and is otherwise inconclusive. A claim of no difference holds only if the interval lies within "
+        f"±{MARGIN}, and fails if it lies wholly outside. These intervals cover the choice of test items"
+    ) + (
+        f" and the noise of training, over {seeds} seeds."
+        if seeds > 1
+        else ", not the noise of training, which `--set seeds=3` adds."
+    )
 
 
 def verdict(difference: Estimate, claims_no_difference: bool = False) -> str:
@@ -44,8 +43,10 @@ def verdict(difference: Estimate, claims_no_difference: bool = False) -> str:
 class Claims:
     """Collects the tests of a run, and writes `claims.csv`."""
 
-    def __init__(self, folder: Path, tasks: list[str]) -> None:
-        self.folder, self.tasks = folder, tasks
+    def __init__(self, study: Study, by_task: dict[str, dict[str, str]]) -> None:
+        """`by_task` has each claim's name and statement."""
+        self.study, self.by_task = study, by_task
+        self.statements = {claim: text for claims in by_task.values() for claim, text in claims.items()}
         self.rows: dict[tuple[str, str, str], dict[str, Any]] = {}
 
     def test(
@@ -56,6 +57,7 @@ class Claims:
         difference: Estimate,
         evidence: str = "",
         caveat: str = "",
+        claims_no_difference: bool = False,
     ) -> None:
         if 0 < difference.items < FEWEST_ITEMS and not difference.why_missing:
             difference = Estimate.missing(
@@ -64,14 +66,14 @@ class Claims:
         self.rows[claim, protocol, comparison] = {
             "claim": claim,
             "protocol": protocol,
-            "verdict": verdict(difference, claim in NO_DIFFERENCE),
+            "verdict": verdict(difference, claims_no_difference),
             "difference": difference.value,
             "low": difference.low,
             "high": difference.high,
             "evidence": " ".join(filter(None, [difference.why_missing, evidence])),
             "caveat": caveat,
             "comparison": comparison,
-            "statement": CLAIMS[claim],
+            "statement": self.statements[claim],
         }
 
     def show(self, *claims: str) -> pd.DataFrame:
@@ -81,11 +83,15 @@ class Claims:
         return table.set_index(["claim", "protocol"])[["comparison", *numbers, "verdict", "evidence"]]
 
     def save(self) -> pd.DataFrame:
-        """Write all twelve claims. One of a task that the run lacks is `not tested`."""
-        for claim in CLAIMS.keys() - {row["claim"] for row in self.rows.values()}:
-            if ("tagging" if claim in TAGGING_CLAIMS else "matching") in self.tasks:
-                raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
-            self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
-        rows = sorted(self.rows.values(), key=lambda row: list(CLAIMS).index(row["claim"]))
-        tables.record(self.folder, "claims", rows, whole=True)
+        """All the claims; one of a task that the run lacks is `not tested`. After an edit, no file is written."""
+        tested = {row["claim"] for row in self.rows.values()}
+        for task, claims in self.by_task.items():
+            for claim in (claim for claim in claims if claim not in tested):
+                if task in self.study.run.tasks:
+                    raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
+                self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
+        rows = sorted(self.rows.values(), key=lambda row: list(self.statements).index(row["claim"]))
+        folder = self.study.run.folder
+        if not self.study.is_edited and (status.under_runner() or result_files.read(folder, "claims").empty):
+            result_files.record(folder, "claims", rows, whole=True)
         return pd.DataFrame(rows)

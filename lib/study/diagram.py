@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from lib.study.plots import style
+from lib.study.plots import colour
 
 
 def trace(network: torch.nn.Module, example: np.ndarray) -> list[tuple[str, tuple[int, ...], int]]:
@@ -18,10 +18,16 @@ def trace(network: torch.nn.Module, example: np.ndarray) -> list[tuple[str, tupl
         weights = sum(
             w.numel() for w in module.parameters() if w.requires_grad and not any(module.children())
         )
-        steps.append((getattr(module, "summary", type(module).__name__), tuple(shape), weights))
+        steps.append((type(module).__name__, tuple(shape), weights))
 
     shown = [m for m in network.modules() if m is not network and not isinstance(m, torch.nn.Sequential)]
     hooks = [module.register_forward_hook(note) for module in shown]
+    if pool := getattr(network, "pool", None):  # a function, so only its result can be seen
+        hooks.append(
+            network.get_submodule("head").register_forward_pre_hook(
+                lambda _, inputs: steps.append((pool.__name__, tuple(inputs[0].shape[1:]), 0))
+            )
+        )
     with torch.no_grad():
         network(torch.from_numpy(example))
     for hook in hooks:
@@ -38,7 +44,7 @@ def draw(ax: Axes, name: str, network: torch.nn.Module, example: np.ndarray) -> 
         box = {
             "boxstyle": "round",
             "edgecolor": "#777777",
-            "facecolor": (style(name)["color"], 0.35 * bool(weights)),
+            "facecolor": (colour(name), 0.35 * bool(weights)),
         }
         ax.text(0.5, row, label, ha="center", va="center", size=8, bbox=box)
         if row:

@@ -10,8 +10,7 @@ import pandas as pd
 from IPython import get_ipython
 from IPython.display import Markdown, display
 
-from lib.study.claims import FEWEST_ITEMS
-from lib.study.statistics import Estimate
+from lib.study.statistics import FEWEST_ITEMS, Estimate
 
 
 def configure() -> None:

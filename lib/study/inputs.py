@@ -2,108 +2,106 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lib.data import pairs, questions
+from lib.data import questions
 from lib.data.pairs import Pairs
 from lib.data.questions import Questions
-from lib.data.readers import read_vectors
-from lib.data.text import matching_words
 from lib.data.vectors import WordVectors
 from lib.errors import StudyError
-from lib.study import models
+from lib.study import preparation
 from lib.study.cache import Cache, Entry
-from lib.study.fingerprint import code_digest
 from lib.study.run import Run, Source
+from lib.training import hub
 
 STACKSAMPLE_ROWS = 1_264_216
-FEWEST_QUESTIONS = 30
 EVERYDAY_WORDS = 20_000  # kept beside the data's own words, for questions that a reader types
-DERIVED_WORDS = 50_000
+SPLIT_BY = {
+    "tagging": ("tags", "questions", "seed"),
+    "matching": ("corpus",),
+}  # the settings that cut the data
+Made = TypeVar("Made")
+
+
+def _remembered(*also: str) -> Callable[[Callable[..., Made]], Callable[..., Made]]:
+    """Keep what a method gives for a task, for as long as that task's data and these settings stay."""
+
+    def decorate(make: Callable[..., Made]) -> Callable[..., Made]:
+        @wraps(make)
+        def remembering(self: Inputs, task: str, *more: Any) -> Made:
+            key = (make.__name__, task, *more, *(self.settings[name] for name in (*SPLIT_BY[task], *also)))
+            if key not in self.memory:
+                self.memory[key] = make(self, task, *more)
+            return self.memory[key]
+
+        return remembering
+
+    return decorate
 
 
 class Inputs:
-    def __init__(self, run: Run, cache: Cache) -> None:
-        self.run, self.cache, self.settings = run, cache, run.settings
+    def __init__(self, run: Run, cache: Cache, settings: dict[str, Any], memory: dict[tuple, Any]) -> None:
+        self.run, self.cache, self.settings, self.memory = run, cache, settings, memory
 
     def source(self, name: str) -> Source:
         if name not in self.run.sources:
-            raise StudyError(f"The run {self.run.name} has no {name}. Give it some with --{name} FILE.")
+            remedy = "Put its file with the data." if "glove" in name else f"Give it some with --{name} FILE."
+            raise StudyError(f"The run {self.run.name} has no {name}. {remedy}")
         source = self.run.sources[name]
         if source.path and Path(source.path).exists():
             source = self.run.sources[name] = source.refreshed()
         return source
 
-    def path(self, name: str) -> Path:
-        if not (path := self.source(name).path):
-            raise StudyError(
-                f"This step needs the {name} file itself, which an imported run lacks. "
-                "Start a run of your own with --data DIR or --profile laptop."
-            )
-        return Path(path)
+    def is_recut(self, task: str) -> bool:
+        """True if the settings now give other splits than the run's."""
+        return any(self.settings[name] != self.run.settings[name] for name in SPLIT_BY[task])
 
-    def _step(self, name: str, key: list, build: Callable[[Path], dict | None], *modules: str) -> Entry:
-        return self.cache.step(name, [key, code_digest(modules)], build)
+    def _cache(self, task: str, *also: str) -> Cache:
+        """An imported run lacks its files, so its own inputs serve for as long as they fit the settings."""
+        fits = all(self.settings[name] == self.run.settings[name] for name in (*SPLIT_BY[task], *also))
+        return self.cache.inheriting() if fits else self.cache
 
-    @cached_property
-    def question_entry(self) -> Entry:
-        choice = self.settings["tags"], self.settings["questions"], self.settings["seed"]
+    @_remembered()
+    def entry(self, task: str) -> Entry:
+        """The task's table, with facts about what was read and dropped."""
+        choice = [self.settings[name] for name in SPLIT_BY[task]]
+        if task == "matching":
+            return self.cache.step("pairs", preparation.split_pairs, self.source("pairs"), *choice)
+        return self._cache(task).step(
+            "questions", preparation.split_questions, self.source("questions"), *choice
+        )
 
-        def build(folder: Path) -> dict:
-            path = self.path("questions")
-            large = self.settings["questions"] > 20_000 and path.is_file() and path.stat().st_size > 5e7
-            table, facts = questions.prepare(
-                path, *choice, workers=min(4, os.cpu_count() or 1) if large else 1
-            )
-            if len(table) < FEWEST_QUESTIONS or len(facts["tags"]) < 2:
-                raise StudyError(
-                    f"{path} has {len(table)} usable questions and {len(facts['tags'])} tags. "
-                    f"Tagging needs at least {FEWEST_QUESTIONS} questions and 2 tags."
-                )
-            table.to_parquet(folder / "questions.parquet", compression="zstd")
-            return facts | {"splits": table["split"].value_counts().to_dict()}
-
-        key = [self.source("questions"), choice]
-        return self._step("questions", key, build, "lib.data.questions", "lib.data.readers")
-
-    @cached_property
-    def pair_entry(self) -> Entry:
-        def build(folder: Path) -> dict:
-            rows, facts = pairs.prepare(self.path("pairs"), self.settings["corpus"])
-            queries = rows[rows["is_duplicate"]]["split"].value_counts()
-            if lacking := [split for split in ("test", "validation") if split not in queries]:
-                raise StudyError(
-                    f"{self.path('pairs')} leaves no duplicate pair for {lacking[0]}: {len(rows)} rows, "
-                    f"{queries.sum()} of them duplicates. Splits follow the order of the rows, so shuffle "
-                    "a file that is sorted by label, or add pairs."
-                )
-            rows.to_parquet(folder / "pairs.parquet", compression="zstd")
-            return facts | {"splits": rows["split"].value_counts().to_dict(), "queries": queries.to_dict()}
-
-        key = [self.source("pairs"), self.settings["corpus"]]
-        return self._step("pairs", key, build, "lib.data.pairs", "lib.data.readers")
-
-    @cached_property
+    @property
     def questions(self) -> dict[str, Questions]:
-        entry = self.question_entry
-        table, tags = pd.read_parquet(entry / "questions.parquet"), tuple(entry.about["tags"])
-        whole = Questions(table, tags)
+        return self._questions("tagging")
+
+    @property
+    def pair_rows(self) -> pd.DataFrame:
+        return self._pair_rows("matching")
+
+    @property
+    def pairs(self) -> dict[str, Pairs]:
+        return self._pairs("matching")
+
+    @_remembered()
+    def _questions(self, task: str) -> dict[str, Questions]:
+        table = pd.read_parquet(self.entry(task) / "questions.parquet")
+        whole = Questions(table, tuple(self.entry(task).about["tags"]))
         return {split: whole[(table["split"] == split).to_numpy()] for split in questions.SPLITS}
 
-    @cached_property
-    def pair_rows(self) -> pd.DataFrame:
-        return pd.read_parquet(self.pair_entry / "pairs.parquet")
+    @_remembered()
+    def _pair_rows(self, task: str) -> pd.DataFrame:
+        return pd.read_parquet(self.entry(task) / "pairs.parquet")
 
-    @cached_property
-    def pairs(self) -> dict[str, Pairs]:
-        rows, titles = self.pair_rows, self.pair_entry.about["titles"]
+    @_remembered()
+    def _pairs(self, task: str) -> dict[str, Pairs]:
+        rows, titles = self.pair_rows, self.entry(task).about["titles"]
         parts = {split: rows[rows["split"] == split] for split in questions.SPLITS}
         if not titles:
             return {split: Pairs(part) for split, part in parts.items()}
@@ -118,7 +116,7 @@ class Inputs:
         """The data in a few words, for captions."""
         if self.run.origin == "sample":
             return "the model-written sample"
-        facts = (self.question_entry if task == "tagging" else self.pair_entry).about
+        facts = self.entry(task).about
         count = sum(facts["splits"].values())
         if self.run.origin == "own":
             name = Path(self.source("questions" if task == "tagging" else "pairs").path).name
@@ -133,7 +131,7 @@ class Inputs:
         """How the data fell short of the settings, and which rows were dropped."""
         notes, settings = [], self.settings
         for task in self.run.tasks:
-            facts = (self.question_entry if task == "tagging" else self.pair_entry).about
+            facts = self.entry(task).about
             dropped = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
             sizes = ", ".join(f"{facts['splits'].get(split, 0):,} {split}" for split in questions.SPLITS)
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
@@ -147,35 +145,26 @@ class Inputs:
                 notes.append("The pairs are too few for the full corpus, so each split has about a third.")
         if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
             notes.append(
-                f"Word vectors are derived from {models.short_name(settings['small_model'])}, not GloVe."
+                f"Word vectors are derived from {hub.short_name(settings['small_model'])}, not GloVe."
             )
         return notes
 
     def vectors(self, task: str) -> WordVectors:
         """The vectors that the run's methods use."""
         if "vectors" in self.run.sources:
-            return self._from_file("vectors", task)
+            return self._from_file(task, "vectors")
         if self.settings["vectors"] == "glove":
             return self.glove(task, self.settings["dimension"])
         return self.derived(task, self.settings["dimension"])
 
     def glove(self, task: str, dimension: int) -> WordVectors:
-        return self._from_file(f"glove-{dimension}", task)
+        return self._from_file(task, f"glove-{dimension}")
 
+    @_remembered("small_model")
     def derived(self, task: str, dimension: int) -> WordVectors:
-        encoder = models.load(self.settings["small_model"])
-
-        def build(folder: Path) -> None:
-            from lib.matching.sentence import derive_word_vectors
-
-            words = ["0", *(word for word, _ in self._words(task).most_common(DERIVED_WORDS) if word != "0")]
-            derive_word_vectors(encoder, words, 300).save(folder)
-
-        entry = self._step(
-            f"derived vectors, {task}",
-            [encoder, self._texts(task), DERIVED_WORDS],
-            build,
-            "lib.matching.sentence",
+        encoder, texts = hub.load_encoder(self.settings["small_model"]), self._texts(task)
+        entry = self._cache(task, "small_model").step(
+            f"derived vectors, {task}", preparation.derive_vectors, encoder, texts
         )
         whole = WordVectors.load(entry.folder)
         family = "MiniLM" if "MiniLM" in encoder.name else encoder.name
@@ -185,43 +174,20 @@ class Inputs:
 
     def whole_vectors(self, name: str) -> WordVectors:
         """All of a vector file. Its text is parsed once; after that the matrix is mapped from the cache."""
-
-        def build(folder: Path) -> None:
-            path = self.path(name)
-            words, matrix = read_vectors(path)
-            if name != "vectors" and matrix.shape[1] != int(name.removeprefix("glove-")):
-                raise StudyError(f"{path} has {matrix.shape[1]} dimensions, unlike its name.")
-            family = path.name if name == "vectors" else "GloVe"
-            WordVectors(f"{family} {matrix.shape[1]}-d", words, matrix).save(folder)
-
-        entry = self._step(
-            f"whole {name}", [self.source(name)], build, "lib.data.readers", "lib.data.vectors"
-        )
+        entry = self.cache.step(f"whole {name}", preparation.parse_vectors, self.source(name), name)
         return WordVectors.load(entry.folder)
 
-    def _from_file(self, name: str, task: str) -> WordVectors:
-        """Only the words that can be needed, so that networks and an export stay small."""
+    @_remembered("dimension")
+    def _from_file(self, task: str, name: str) -> WordVectors:
         everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
+        inputs = self.source(name), name, self._texts(task), everyday
+        return WordVectors.load(
+            self._cache(task).step(f"{name}, {task}", preparation.trim_vectors, *inputs).folder
+        )
 
-        def build(folder: Path) -> None:
-            whole, wanted = self.whole_vectors(name), self._words(task)
-            rows = [n for n, word in enumerate(whole.words) if n < everyday or word in wanted]
-            WordVectors(whole.name, [whole.words[n] for n in rows], whole.matrix[rows]).save(folder)
-
-        key = [self.source(name), self._texts(task), everyday]
-        modules = "lib.data.readers", "lib.data.vectors", "lib.data.text"
-        return WordVectors.load(self._step(f"{name}, {task}", key, build, *modules).folder)
-
-    def _texts(self, task: str) -> list:
-        return list(self.questions.values() if task == "tagging" else self.pairs.values())
-
-    def _words(self, task: str) -> Counter[str]:
-        texts: Iterable[list[str]]
-        if task == "tagging":
-            texts = (text.split() for part in self.questions.values() for text in part.table["words"])
-        else:
-            held_out = (
-                text for s in ("test", "validation") for text in self.pairs[s].corpus + self.pairs[s].queries
-            )
-            texts = (matching_words(text, drop_stop_words=False) for text in held_out)
-        return Counter(word for words in texts for word in words)
+    def _texts(self, task: str) -> list[Questions | Pairs]:
+        return (
+            [*self.questions.values()]
+            if task == "tagging"
+            else [self.pairs["test"], self.pairs["validation"]]
+        )

@@ -41,3 +41,9 @@ MATCHING = pd.DataFrame.from_dict(
 )
 
 ALPHAS = (5e-4, 5e-3, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0, 2.0, 3.0)
+
+# The methods that stand beside the reports' in the headline table and figure.
+HEADLINE = {
+    "tagging": ["prior", "knn-128", "lstm", "dense-2048", "lstm-word2vec", "linear", "bert", "best"],
+    "matching": ["glove-mean", "sif", "tfidf", "bm25", "sbert", "e5", "sbert-raw", "best"],
+}

@@ -22,17 +22,28 @@ def load_settings(profile: str, changes: Iterable[str] = ()) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in change.partition("="))
         if not equals:
             raise StudyError(f"--set {change}: write it as KEY=VALUE, for example --set seeds=3.")
-        if key not in settings:
-            close = difflib.get_close_matches(key, settings, 1)
-            hint = f"Did you mean {close[0]}? " if close else ""
-            raise StudyError(f"--set {key}: there is no such setting. {hint}--dry-run lists them all.")
-        settings[key] = _checked(key, text, type(settings[key]))
+        settings[key] = checked(settings, key, text, "--set ")
     return settings
 
 
-def _checked(key: str, text: str, kind: type) -> Any:
+class Settings(dict):
+    """A study's settings, which a reader may change. A change is checked as `--set` would check it."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in self or value != self[key]:
+            text = (",".join(map(str, value)) or "none") if isinstance(value, list | tuple) else str(value)
+            super().__setitem__(key, checked(self, key, text))
+
+
+def checked(settings: dict[str, Any], key: str, text: str, flag: str = "") -> Any:
+    if key not in settings:
+        close = difflib.get_close_matches(key, settings, 1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise StudyError(f"{flag}{key}: there is no such setting. {hint}--dry-run lists them all.")
+    kind = type(settings[key])
+
     def refusal(wanted: str) -> StudyError:
-        return StudyError(f"--set {key}={text}: {key} must be {wanted}.")
+        return StudyError(f"{flag}{key}={text}: {key} must be {wanted}.")
 
     if kind is list:
         names = [] if text == "none" else [name.strip() for name in text.split(",")]

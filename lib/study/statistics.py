@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 RESAMPLES = 2000
+FEWEST_ITEMS = 20  # with fewer, a bootstrap interval can be narrow by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +77,20 @@ def spread(estimates: Iterable[Estimate]) -> Estimate:
     each = list(estimates)
     value, draws = np.ptp([e.value for e in each]), np.ptp([e.draws for e in each], axis=0)
     return Estimate(float(value), draws, items=each[0].items)
+
+
+def tidy(estimates: Mapping[Any, Estimate], *keys: str) -> pd.DataFrame:
+    """Estimates as seaborn wants them: a column for each part of their keys, and the `score`.
+
+    Each gets three rows, for its value and its interval's ends, which `plots.INTERVAL` draws as such.
+    """
+    rows = [
+        (*(key if isinstance(key, tuple) else (key,)), score)
+        for key, estimate in estimates.items()
+        if not estimate.why_missing
+        for score in (min(estimate.low, estimate.value), estimate.value, max(estimate.high, estimate.value))
+    ]
+    return pd.DataFrame(rows, columns=[*keys, "score"])
 
 
 @lru_cache(maxsize=8)

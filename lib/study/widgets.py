@@ -1,6 +1,5 @@
 """The forms of `09_ask`. Each shows a function's table, and under papermill only that table."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import ipywidgets
 import pandas as pd
 from IPython.display import display
 
-from lib.study.progress import STATUS_VARIABLE
+from lib.study.status import under_runner
 
 
 def form(answer: Callable[..., pd.DataFrame], **controls: Any) -> None:
@@ -17,7 +16,7 @@ def form(answer: Callable[..., pd.DataFrame], **controls: Any) -> None:
     def table() -> pd.DataFrame:
         return answer(**{name: control.value for name, control in controls.items()})
 
-    if os.environ.get(STATUS_VARIABLE):  # no one is there to type
+    if under_runner():  # no one is there to type
         display(table())
         return
     result = ipywidgets.HTML()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +11,9 @@ from scipy.sparse import csr_array
 from lib.data.questions import Questions
 from lib.data.text import tagging_words
 from lib.data.vectors import count_words
+from lib.tagging.encoders import padded
+from lib.training.method import Method
+from lib.training.pretrained import Pretrained
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -52,3 +56,37 @@ def telling_tokens(
             kept.add(word)
             room -= len(tokens[word])
     return [token for word in candidates if word in kept for token in tokens[word]]
+
+
+@dataclass
+class TellingTokens(Method):
+    """A reader that fills its tokens with the title, and then with the most telling words of the body."""
+
+    encoder: Pretrained
+    length: int
+
+    @property
+    def model(self) -> str:
+        return f"{self.encoder.name}, {self.length} chosen tokens"
+
+    def fit(self, train: Questions) -> Self:
+        return self.with_values(word_values(train, self.encoder.tokenizer()))
+
+    def with_values(self, values: dict[str, float]) -> Self:
+        self.source, self.tokenizer, self.values = self.encoder, self.encoder.tokenizer(), values
+        self.word_tokens = {word: self._pieces(word) for word in values}
+        return self
+
+    def encode(self, questions: Questions) -> np.ndarray:
+        start, end = self.tokenizer.encode("").ids
+
+        def chosen(title: str, text: str) -> list[int]:
+            head = [start, *self._pieces(title)[: self.length // 2], end]
+            return head + telling_tokens(title, text, self.length - len(head), self.values, self.word_tokens)
+
+        return padded(
+            map(chosen, questions.table["title"], questions.table["text"]), len(questions), self.length
+        )
+
+    def _pieces(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).ids

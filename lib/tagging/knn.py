@@ -1,22 +1,10 @@
-"""Nearest neighbours over mean word vectors."""
+"""The fast version of the search in notebook 02."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from lib.data.questions import Questions
-from lib.data.vectors import WordVectors, count_words
-from lib.errors import TooLittleData
 from lib.neighbours import largest_products
-
-
-def mean_vectors(questions: Questions, vectors: WordVectors) -> np.ndarray:
-    """The mean of each question's known words; zero where it has none."""
-    words, uses = count_words(text.split() for text in questions.table["words"])
-    matrix, known = vectors.lookup(words)
-    return (uses @ matrix) / np.maximum(uses @ known.astype(np.float32), 1)[:, None]
 
 
 def neighbour_shares(
@@ -33,23 +21,3 @@ def neighbour_shares(
         if k in ks:
             shares[k] = votes / np.float32(k)
     return shares
-
-
-@dataclass
-class Knn:
-    vectors: WordVectors
-    k: int
-
-    @property
-    def model(self) -> str:
-        return f"mean of {self.vectors.name}"
-
-    def fit(self, train: Questions, validation: Questions) -> Self:
-        if len(train) < self.k:
-            raise TooLittleData(f"it needs {self.k} training questions, and there are {len(train)}")
-        self.points, self.labels = mean_vectors(train, self.vectors), train.labels
-        return self
-
-    def probabilities(self, questions: Questions) -> np.ndarray:
-        points = mean_vectors(questions, self.vectors)
-        return neighbour_shares(points, self.points, self.labels, [self.k])[self.k]

@@ -11,8 +11,8 @@ from scipy.special import expit, logsumexp
 from lib.data.questions import Questions
 from lib.data.text import identifier_parts, identifiers
 from lib.data.vectors import count_words
-from lib.tagging.base import log_odds
 from lib.tagging.informative import informativeness
+from lib.tagging.tagger import Tagger, log_odds, with_validation
 
 
 def code_counts(texts: Iterable[str]) -> tuple[list[str], csr_array]:
@@ -62,12 +62,13 @@ def apply_logistic(evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Linear:
+class Linear(Tagger):
     epochs: int = 2
     seed: int = 0
     model = "code-aware TF-IDF, linear softmax"
 
-    def fit(self, train: Questions, validation: Questions) -> Self:
+    def fit(self, train: Questions, validation: Questions | None = None) -> Self:
+        train, validation = with_validation(train, validation)
         words, counts = code_counts([*train.table["title"], *train.table["text"]])
         common = np.flatnonzero((counts > 0).sum(axis=0) >= (3 if len(train) > 5000 else 2))
         self.words = [words[n] for n in common]

@@ -56,8 +56,7 @@ def scores(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     }
 
 
-def vote_scores(shares: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """The tagging report's scores for KNN: a tag needs a strict majority, and the loss is of that 0 or 1."""
-    vote = shares > 0.5
+def vote_scores(vote: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    """The tagging report's scores for KNN, which says yes or no to each tag. The loss is of that 0 or 1."""
     _, recall, f1 = micro_scores(vote, labels)
     return {"vote_recall": recall, "vote_f1": f1, "vote_bce": bce(vote.astype(np.float32), labels)}

@@ -9,39 +9,49 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from lib.errors import StudyError
-from lib.pretrained import Pretrained
-from lib.tagging.best import BestTagger
-from lib.tagging.encoder import EncoderTagger
-from lib.tagging.encoder_networks import EncoderNetwork
+from lib.tagging.encoders import PerTagEncoder
+from lib.tagging.informative import TellingTokens
 from lib.tagging.linear import Linear
+from lib.tagging.network import NetworkTagger
 from lib.training.context import current
-from lib.training.loop import Recipe
+from lib.training.pretrained import Pretrained
 
 FORMAT_VERSION = 1
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
+Parts = tuple[NetworkTagger, Linear, tuple[str, ...], np.ndarray]  # and the tags, and the joining weights
 
 
-def save_tagger(tagger: BestTagger, folder: Path) -> None:
-    neural = tagger.neural
+def can_hold(neural: NetworkTagger, linear: Linear) -> bool:
+    """The folder holds no code, so it serves only for the parts that `read` builds."""
+    kinds = type(neural), type(neural.network_), type(neural.reader_), type(linear)
+    return kinds == (NetworkTagger, PerTagEncoder, TellingTokens, Linear)
+
+
+def write(
+    folder: Path, neural: NetworkTagger, linear: Linear, tags: tuple[str, ...], joining: np.ndarray
+) -> None:
+    reader = neural.reader_
     about = {
         "format_version": FORMAT_VERSION,
-        "tags": tagger.tags,
-        "encoder": {"name": neural.encoder.name, "revision": neural.encoder.digest},
-        "tokens": neural.tokens,
-        "word_values": neural.values,
-        "linear_words": tagger.linear.words,
+        "tags": tags,
+        "encoder": {"name": reader.encoder.name, "revision": reader.encoder.digest},
+        "tokens": reader.length,
+        "word_values": reader.values,
+        "linear_words": linear.words,
     }
-    arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in neural.network.state_dict().items()}
-    arrays |= {f"linear.{name}": getattr(tagger.linear, name) for name in LINEAR_ARRAYS}
-    arrays = {name: _compact(array) for name, array in (arrays | {"joining": tagger.weights}).items()}
+    arrays = {
+        f"network.{name}": weight.cpu().numpy() for name, weight in neural.network_.state_dict().items()
+    }
+    arrays |= {f"linear.{name}": getattr(linear, name) for name in LINEAR_ARRAYS}
+    arrays = {name: _compact(array) for name, array in (arrays | {"joining": joining}).items()}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "tagger.safetensors").write_bytes(save(arrays))
     (folder / "tagger.json").write_text(json.dumps(about), encoding="utf-8")
     for name in ("config.json", "tokenizer.json"):
-        (folder / name).write_bytes((neural.encoder.folder / name).read_bytes())
+        (folder / name).write_bytes((reader.encoder.folder / name).read_bytes())
 
 
-def load_tagger(folder: Path) -> BestTagger:
+def read(folder: Path) -> Parts:
     try:
         about = json.loads((folder / "tagger.json").read_text(encoding="utf-8"))
         if about["format_version"] != FORMAT_VERSION:
@@ -64,26 +74,19 @@ def _compact(array: np.ndarray) -> np.ndarray:
     return half if np.array_equal(half, array) else array.copy(order="C")
 
 
-def _assemble(about: dict, stored: dict, folder: Path) -> BestTagger:
+def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
     arrays = {name: array.astype(np.float32) for name, array in stored.items()}
-    neural = EncoderTagger(
-        encoder=Pretrained(about["encoder"]["name"], about["encoder"]["revision"], folder),
-        tokens=about["tokens"],
-        pooling="per-tag",
-        choose_words=True,
-        recipe=Recipe(epochs=0, batch=1),
-    )
-    neural.values = about["word_values"]
-    network = EncoderNetwork(neural.transformer(blank=True), len(about["tags"]), neural.pooling)
+    encoder = Pretrained(about["encoder"]["name"], about["encoder"]["revision"], folder)
+    neural = NetworkTagger(PerTagEncoder, TellingTokens(encoder, about["tokens"]))
+    neural.reader_ = neural.reader.with_values(about["word_values"])
+    network = PerTagEncoder(encoder, len(about["tags"]), blank=True)
     network.load_state_dict(
         {name: torch.from_numpy(arrays[f"network.{name}"]) for name in network.state_dict()}
     )
-    neural.network = network.to(current().device)
+    neural.network_ = network.to(current().device)
 
     linear = Linear()
     linear.words = about["linear_words"]
     for name in LINEAR_ARRAYS:
         setattr(linear, name, arrays[f"linear.{name}"])
-    tagger = BestTagger(neural, linear)
-    tagger.tags, tagger.weights = tuple(about["tags"]), arrays["joining"]
-    return tagger
+    return neural, linear, tuple(about["tags"]), arrays["joining"]

@@ -1,6 +1,7 @@
 """Training state on disk, as safetensors: the libraries' own checkpoints are pickles."""
 
 import json
+import time
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,13 +10,20 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+SECONDS_BETWEEN = 45  # the most training that an interruption loses, but for a validation check
+
 
 @dataclass
 class Progress:
     step: int = 0
     seconds: float = 0.0
-    history: list[dict[str, float]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)  # of each step
+    checks: list[dict[str, float]] = field(default_factory=list)  # validation scores
     best: dict[str, torch.Tensor] = field(default_factory=dict)  # weights at the lowest validation loss
+
+
+def is_due(last_saved: float) -> bool:
+    return time.monotonic() - last_saved >= SECONDS_BETWEEN
 
 
 def trained_weights(network: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -29,7 +37,12 @@ def save(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer,
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    about = {"step": progress.step, "seconds": progress.seconds, "history": progress.history}
+    about = {
+        "step": progress.step,
+        "seconds": progress.seconds,
+        "losses": progress.losses,
+        "checks": progress.checks,
+    }
     partial = path.with_suffix(".partial")
     try:
         save_file(tensors, partial, {"progress": json.dumps(about), "checksum": _checksum(tensors)})

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 @dataclass
@@ -13,6 +14,9 @@ class Context:
     checkpoints: Path | None = None  # a folder; without one, training can't be resumed
     progress: Callable[[int, int], None] = lambda done, total: None
     resumed_seconds: float = 0.0  # training time that an interrupted run had already spent
+    cache: Any = None  # for a step within a step
+    shared_seconds: float = 0.0  # what such steps took, where another method had computed them already
+    shared_cpu_seconds: float = 0.0
 
 
 CONTEXT: ContextVar[Context] = ContextVar("context")

@@ -6,8 +6,9 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ from lib.training.context import current
 if TYPE_CHECKING:
     from accelerate import Accelerator
 
-CHECKPOINT_SECONDS = 45  # the most training that an interruption loses, but for a validation check
+LOSS_POINTS = 50  # about so many means of the training loss go into a history
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,16 @@ class Recipe:
     warm_up: float = 0.0  # the share of steps over which the rate rises; it then falls to zero
     checks: int = 0  # validation checks, evenly spread; 0 is one an epoch
     patience: int = 0  # stop after this many checks without a lower loss; 0 never stops
-    accumulate: int = field(default=1, compare=False)  # parts of a batch, where it is too large for memory
-    min_steps: int = 0  # a small training set gets more epochs
+    accumulate: int = 1  # parts of a batch, where it is too large for memory
+    min_steps: int = 0  # a small training set gets more epochs,
+    most_epochs: float = math.inf  # but no more than these
     seed: int = 0
 
     def steps(self, examples: int) -> int:
-        return max(1, self.min_steps, round(self.epochs * math.ceil(examples / self.batch)))
+        per_epoch = math.ceil(examples / self.batch)
+        return max(
+            1, round(min(self.min_steps, self.most_epochs * per_epoch)), round(self.epochs * per_epoch)
+        )
 
     def rate_factor(self, step: int, steps: int) -> float:
         if not self.warm_up:
@@ -65,7 +70,7 @@ def train(
     recipe: Recipe,
     validate: Callable[[], dict[str, float]] | None = None,
 ) -> list[dict[str, float]]:
-    """Minimise `loss(network, rows)`, a mean over those rows, with Adam. Return the validation history.
+    """Minimise `loss(network, rows)`, a mean over those rows, with Adam. Return the history.
 
     With `validate`, the network ends with the weights that had the lowest validation `bce`.
     """
@@ -82,11 +87,12 @@ def train(
     check_at = {math.ceil(steps * (n + 1) / checks) for n in range(checks)}
     saved = time.monotonic()
     started = saved - progress.seconds
-    while progress.step < steps and not _out_of_patience(progress.history, recipe.patience):
+    while progress.step < steps and not _out_of_patience(progress.checks, recipe.patience):
         torch.manual_seed(recipe.seed * 1_000_003 + progress.step)  # dropout repeats after a resume
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * recipe.rate_factor(progress.step, steps)
-        _accumulate(engine, shared.train(), loss, recipe.rows(progress.step, examples), recipe.accumulate)
+        rows = recipe.rows(progress.step, examples)
+        progress.losses.append(_accumulate(engine, shared.train(), loss, rows, recipe.accumulate))
         stepper.step()
         stepper.zero_grad()
         progress.step += 1
@@ -95,16 +101,28 @@ def train(
 
         if validate and progress.step in check_at:
             scores = validate()
-            if all(scores["bce"] < earlier["bce"] for earlier in progress.history):
+            if all(scores["bce"] < earlier["bce"] for earlier in progress.checks):
                 weights = checkpoint.trained_weights(network)
                 progress.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
-            progress.history.append({"step": progress.step, "epoch": progress.step / per_epoch, **scores})
-        if path and engine.is_main_process and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            progress.checks.append({"step": progress.step, **scores})
+        if path and engine.is_main_process and checkpoint.is_due(saved):
             checkpoint.save(path, network, optimiser, progress)
             saved = time.monotonic()
     network.load_state_dict(progress.best, strict=False)
     engine.unwrap_model(shared, keep_fp32_wrapper=False).eval()
-    return progress.history
+    return _history(progress, per_epoch)
+
+
+def _history(progress: checkpoint.Progress, per_epoch: int) -> list[dict[str, float]]:
+    """Rows with the mean `train_loss` since the row before. Those at a check have its scores too."""
+    checks = {int(check["step"]): check for check in progress.checks}
+    every = math.ceil(progress.step / LOSS_POINTS)
+    ends = sorted({*range(every, progress.step, every), *checks, progress.step})
+    return [
+        {"step": end, "epoch": end / per_epoch, "train_loss": float(np.mean(progress.losses[start:end]))}
+        | checks.get(end, {})
+        for start, end in pairwise([0, *ends])
+    ]
 
 
 def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64) -> np.ndarray:
@@ -153,17 +171,21 @@ def _accumulate(
     loss: Callable[[nn.Module, np.ndarray], torch.Tensor],
     rows: np.ndarray,
     parts: int,
-) -> None:
-    """Leave the gradient of the whole batch's mean loss, whoever computed which part of it."""
+) -> float:
+    """Return the whole batch's mean loss and leave its gradient, whoever computed which part of it."""
+    total = torch.zeros((), device=engine.device)
     mine = rows[engine.process_index :: engine.num_processes]
     pieces = np.array_split(mine, max(1, min(parts, len(mine))))
     for n, piece in enumerate(pieces, 1):
         share = len(piece) * engine.num_processes / len(rows)  # gradients are averaged over processes
         with engine.no_sync(network) if n < len(pieces) else nullcontext():
             # A process with no rows must still take part, so it adds one at weight zero.
-            engine.backward(loss(network, piece if len(piece) else rows[:1]) * share)
+            part = loss(network, piece if len(piece) else rows[:1]) * share
+            engine.backward(part)
+        total += part.detach()
+    return engine.reduce(total, "sum").item() / engine.num_processes
 
 
-def _out_of_patience(history: list[dict[str, float]], patience: int) -> bool:
-    losses = [check["bce"] for check in history]
+def _out_of_patience(checks: list[dict[str, float]], patience: int) -> bool:
+    losses = [check["bce"] for check in checks]
     return bool(patience and losses) and len(losses) - 1 - int(np.argmin(losses)) >= patience

@@ -133,14 +133,23 @@ def test_nothing_is_fetched_if_anything_is_out_of_reach(server, tmp_path, monkey
 def test_pauses_grow_and_follow_the_server_within_a_limit(monkeypatch):
     pauses, waits = [], iter([0, 0, 7, 3600, 0])
     monkeypatch.setattr(retry, "FIRST_PAUSE", 1)
-    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=pauses.append))
 
     def busy():
         raise retry.SourceError("busy", retry.PASSING, next(waits))
 
     with pytest.raises(retry.SourceError):
-        retry.retrying(busy, print)
+        retry.retrying(busy, print, pause=pauses.append)
     assert pauses == [1, 2, 7, retry.LONGEST_PAUSE]
+
+
+def test_a_probe_that_is_not_needed_stops_trying(server, monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_PAUSE", 20)
+    server.scripts["/pairs/1"] = [503]
+    earlier = set(threading.enumerate())
+    assert reach.dead_sources([FILES["pairs"]]) == {FILES["pairs"]: {}}
+    for thread in set(threading.enumerate()) - earlier:
+        thread.join(60)
+    assert [path for path, _ in server.asked].count("/pairs/1") == 1
 
 
 def test_too_little_space_is_said_before_any_request(server, tmp_path, monkeypatch):

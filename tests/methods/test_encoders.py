@@ -6,55 +6,62 @@ import torch
 from lib.data.questions import Questions
 from lib.errors import StudyError
 from lib.matching import protocols
-from lib.matching.base import NOTHING
-from lib.matching.best import BestMatcher
-from lib.matching.sentence import Sbert, cosine_loss, ranking_loss
-from lib.study import models
-from lib.tagging.encoder import DeepDenseTagger, EncoderTagger
+from lib.matching.reranker import Reranker
+from lib.matching.search import NOTHING
+from lib.matching.sentence import Sbert
+from lib.study.definitions import defined
+from lib.tagging.encoders import PerTagEncoder
+from lib.tagging.network import NetworkTagger
 from lib.training.context import Context, using
-from lib.training.loop import Recipe, predict
+from lib.training.hub import load_encoder
+
+FirstTokens, MeanPooled, StockHead = (
+    defined("04", name) for name in ("FirstTokens", "MeanPooled", "StockHead")
+)
+cosine_loss, ranking_loss = defined("05", "cosine_loss"), defined("05", "ranking_loss")
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return models.load("sentence-transformers/all-MiniLM-L6-v2")
+    return load_encoder("sentence-transformers/all-MiniLM-L6-v2")
 
 
-def tagger(encoder, kind=EncoderTagger, **design):
-    return kind(encoder=encoder, tokens=24, recipe=Recipe(1, 8), **design)
-
-
-def test_without_attention_every_token_gets_the_plain_average(encoder, splits):
-    attention = (
-        tagger(encoder, attention=False).build(splits["train"]).encoder.encoder.layer[0].attention.self
+@pytest.fixture
+def built(encoder, splits):
+    return lambda network, **more: NetworkTagger(network, FirstTokens(encoder, 24), **more).build(
+        splits["train"]
     )
+
+
+def test_without_attention_every_token_gets_the_plain_average(built):
+    attention = built(defined("04", "NoAttention")).network_.encoder.encoder.layer[0].attention.self
     states = torch.randn(1, 5, 384, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(attention(states)[0][0], attention.value(states)[0].mean(dim=0).expand(5, -1))
 
 
-@pytest.mark.parametrize("pooling", ["cls", "mean", "per-tag"])
-def test_an_answer_does_not_depend_on_the_padding_in_its_batch(encoder, splits, pooling):
-    chosen = tagger(encoder, pooling=pooling)
-    network, tokens = (
-        chosen.build(splits["train"]),
-        chosen.encode(Questions.from_texts(["git", "a long one " * 9])),
+@pytest.mark.parametrize("network", [StockHead, MeanPooled, PerTagEncoder])
+def test_an_answer_does_not_depend_on_the_padding_in_its_batch(built, network):
+    tagger, questions = built(network), Questions.from_texts(["git", "a long one " * 9])
+    np.testing.assert_allclose(tagger.logits(questions)[0], tagger.logits(questions[:1])[0], atol=1e-4)
+
+
+def test_a_head_started_from_names_knows_them_untrained(built, splits):
+    logits = built(MeanPooled, start=defined("04", "head_from_names")).logits(
+        Questions.from_texts(["django"])
     )
-    np.testing.assert_allclose(predict(network, tokens)[0], predict(network, tokens[:1])[0], atol=1e-4)
-
-
-def test_a_head_started_from_names_knows_them_untrained(encoder, splits):
-    chosen = tagger(encoder)
-    logits = predict(chosen.build(splits["train"]), chosen.encode(Questions.from_texts(["django"])))
     assert splits["train"].tags[logits.argmax()] == "django"
 
 
 def test_the_encoder_shuffles_the_same_tokens(encoder, splits):
-    ordered, shuffled = (tagger(encoder, shuffled=choice).encode(splits["test"]) for choice in (False, True))
+    ordered, shuffled = (
+        FirstTokens(encoder, 24, choice).fit(splits["train"]).encode(splits["test"])
+        for choice in (False, True)
+    )
     assert (np.sort(ordered) == np.sort(shuffled)).all() and (ordered != shuffled).any(axis=1).all()
 
 
-def test_the_deep_network_has_72_dense_layers(encoder, splits):
-    blocks = tagger(encoder, DeepDenseTagger).build(splits["train"]).blocks
+def test_the_deep_network_has_72_dense_layers(built):
+    blocks = built(defined("04", "DeepDense"), layers=72).network_.blocks
     assert sum(isinstance(module, torch.nn.Linear) for module in blocks.modules()) == 72
 
 
@@ -125,15 +132,15 @@ def test_best_learns_to_trust_a_good_panel_and_shows_it_only_close_calls(encoder
         hits = matcher.index(test.corpus).search(test.queries, 11)
         return protocols.judge(hits, test, "clusters").relevant[:, 0].mean()
 
-    fitted = BestMatcher(first, 100, 1, panel=[oracle]).fit(pair_splits["train"])
+    fitted = Reranker(first, 100, 1, panel=[oracle]).fit(pair_splits["train"])
     fitted.save(tmp_path)
-    assert top1(fitted) > max(top1(first), top1(BestMatcher(first, 100, 1).fit(pair_splits["train"])))
+    assert top1(fitted) > max(top1(first), top1(Reranker(first, 100, 1).fit(pair_splits["train"])))
     assert len(set(oracle.read)) == len(oracle.read) < len({*test.corpus, *test.queries})
 
-    loaded = BestMatcher(first, 100, 1, panel=[first, oracle]).load(tmp_path)
+    loaded = Reranker(first, 100, 1, panel=[first, oracle]).load(tmp_path)
     assert loaded.panel == [oracle] and (loaded.weights == fitted.weights).all()
     with pytest.raises(StudyError, match="lacks an encoder for its weight 'cosine by oracle'"):
-        BestMatcher(first, 100, 1).load(tmp_path)
+        Reranker(first, 100, 1).load(tmp_path)
 
 
 def test_best_starts_as_its_encoder_and_survives_saving(encoder, pair_splits, tmp_path):
@@ -143,9 +150,9 @@ def test_best_starts_as_its_encoder_and_survives_saving(encoder, pair_splits, tm
         return matcher.index(test.corpus).search(test.queries, 5)
 
     plain = search(first)
-    assert (search(BestMatcher(first, 100, 1)).positions == plain.positions).all()
-    fitted = BestMatcher(first, 100, 1).fit(pair_splits["train"])
+    assert (search(Reranker(first, 100, 1)).positions == plain.positions).all()
+    fitted = Reranker(first, 100, 1).fit(pair_splits["train"])
     fitted.save(tmp_path)
     hits = search(fitted)
     assert (hits.scores != plain.scores).any() and (np.diff(hits.scores) <= 0).all()
-    np.testing.assert_array_equal(search(BestMatcher(first, 100, 1).load(tmp_path)).scores, hits.scores)
+    np.testing.assert_array_equal(search(Reranker(first, 100, 1).load(tmp_path)).scores, hits.scores)

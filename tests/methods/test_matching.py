@@ -11,10 +11,11 @@ from lib import neighbours
 from lib.data.pairs import PAIR_COLUMNS, Pairs, with_clusters
 from lib.data.vectors import WordVectors
 from lib.matching import protocols
-from lib.matching.averages import LogWeighted, MeanVectors, Sif
-from lib.matching.base import NOTHING, Hits, cosine_search
-from lib.matching.lexical import Bm25, TfIdf
+from lib.matching.search import NOTHING, Hits, cosine_search
+from lib.study.definitions import defined
 
+TfIdf, Bm25 = defined("05", "TfIdf"), defined("05", "Bm25")
+MeanVectors, LogWeighted, Sif = (defined("05", name) for name in ("MeanVectors", "LogWeighted", "Sif"))
 VECTORS = WordVectors("toy", ["cat", "dog", "owl"], np.array([[1, 0], [0, 1], [3, 4]], np.float32))
 CORPUS = ["cat dog", "cat", "cat cat"]  # counts: cat 4, dog 1
 

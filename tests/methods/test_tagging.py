@@ -4,17 +4,24 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from lib.data.questions import Questions
 from lib.errors import TooLittleData
+from lib.study.definitions import defined
 from lib.tagging import metrics
-from lib.tagging.base import Prior
 from lib.tagging.informative import telling_tokens
-from lib.tagging.knn import Knn, mean_vectors
 from lib.tagging.linear import Linear
-from lib.tagging.word_networks import LARGE, SMALL, WordTagger, masked_max
-from lib.training.loop import Recipe
+from lib.tagging.network import NetworkTagger
+from lib.tagging.tagger import OverTexts
+
+Prior, Knn, mean_vectors = (defined("02", name) for name in ("Prior", "Knn", "mean_vectors"))
+Words, Dense, BiLstm = (defined("03", name) for name in ("Words", "Dense", "BiLstm"))
+SMALL, LARGE, masked_max = (defined("03", name) for name in ("SMALL", "LARGE", "masked_max"))
 
 
 @given(st.integers(0, 10_000))
@@ -43,7 +50,8 @@ def test_a_tie_goes_to_the_more_frequent_tag():
 
 
 def test_the_vote_needs_a_strict_majority_and_pays_100_for_a_mistake():
-    scores = metrics.vote_scores(np.array([[0.5, 0.75, 0, 0]]), np.array([[True, True, False, False]]))
+    vote = Knn(None, 4).vote(np.array([[0.5, 0.75, 0, 0]]))
+    scores = metrics.vote_scores(vote, np.array([[True, True, False, False]]))
     assert scores == pytest.approx({"vote_recall": 0.5, "vote_f1": 2 / 3, "vote_bce": 25})
 
 
@@ -83,30 +91,56 @@ def test_linear_reads_the_text_and_copes_with_none(splits):
     assert np.isfinite(answers).all() and train.tags[answers[2].argmax()] == "git"
 
 
-def network(vectors, **design):
-    return WordTagger(vectors=vectors, recipe=Recipe(1, 32), **design)
+def test_a_grid_search_scores_folds_as_we_would_by_hand(splits, random_vectors):
+    train = splits["train"][:200]
+    search = GridSearchCV(Knn(random_vectors, 1), {"k": [1, 16]}, cv=2).fit(train)
+    guessed = Knn(random_vectors, 16).fit(train[100:]).probabilities(train[:100])
+    assert (
+        search.cv_results_["split0_test_score"][1]
+        == metrics.scores(guessed, train[:100].labels)["recall_at_5"]
+    )
+
+
+def test_a_classifier_with_an_array_for_each_tag_gives_each_tags_share(splits):
+    train = splits["train"][:30]  # so few that some tags never occur
+    tagger = OverTexts(make_pipeline(TfidfVectorizer(), KNeighborsClassifier(1))).fit(train)
+    assert not train.labels.any(axis=0).all() and (tagger.probabilities(train) == train.labels).all()
+
+
+def test_a_network_takes_its_design_through_clone_and_set_params(random_vectors):
+    first = NetworkTagger(BiLstm, Words(random_vectors), width=4, layers=1, pool=masked_max)
+    second = clone(first).set_params(width=8, hidden=(6,), rate=0.5, reader__length=9)
+    assert (first.design["width"], first.reader.length) == (4, 335)
+    assert (second.recipe.rate, second.reader.length) == (0.5, 9)
+    assert (first.model, second.model) == (
+        "1 x 4 BiLSTM, on random 16-d",
+        "1 x 8 BiLSTM, dense 6, on random 16-d",
+    )
+    with pytest.raises(ValueError, match="widht"):
+        first.set_params(widht=8)
 
 
 def test_the_reports_networks_have_the_sizes_worked_out_on_paper(splits, random_vectors):
-    def weights(**design):
-        built = network(random_vectors, **design).build(splits["train"])
+    def weights(network, **design):
+        built = NetworkTagger(network, Words(random_vectors), **design).build(splits["train"]).network_
         return sum(weight.numel() for weight in built.parameters() if weight.requires_grad)
 
-    tail = 257 * 25
-    assert (
-        weights(reader="flatten", hidden=LARGE) == 5361 * 2048 + 2049 * 1024 + 1025 * 512 + 513 * 256 + tail
-    )
-    lstm = 2 * 4 * 256 * ((16 + 256 + 2) + 2 * (512 + 256 + 2))
-    assert (
-        weights(reader="forward-state", hidden=SMALL, width=256, layers=3)
-        == lstm + 257 * 512 + 513 * 256 + tail
-    )
+    tail, lstm = 257 * 25, 2 * 4 * 256 * ((16 + 256 + 2) + 2 * (512 + 256 + 2))
+    assert weights(Dense, **LARGE) == 5361 * 2048 + 2049 * 1024 + 1025 * 512 + 513 * 256 + tail
+    design = {"width": 256, "layers": 3, "pool": defined("03", "forward_state"), **SMALL}
+    assert weights(BiLstm, **design) == lstm + 257 * 512 + 513 * 256 + tail
+
+
+def test_the_final_states_are_those_that_pytorch_returns():
+    states, (final, _) = torch.nn.LSTM(3, 4, 2, batch_first=True, bidirectional=True)(torch.randn(2, 5, 3))
+    assert defined("03", "forward_state")(states, None).equal(final[-2])
+    assert defined("03", "final_states")(states, None).equal(torch.cat([final[-2], final[-1]], dim=1))
 
 
 def test_padding_is_the_word_zero_but_a_real_zero_is_no_padding(splits, random_vectors):
-    tagger = network(random_vectors, reader="flatten", words=3)
-    numbers = tagger.encode(Questions.from_texts(["0 zzqq"]))
-    vectors = tagger.build(splits["train"]).embedding(torch.from_numpy(numbers))[0]
+    reader = Words(random_vectors, length=3).fit(splits["train"])
+    numbers = reader.encode(Questions.from_texts(["0 zzqq"]))
+    vectors = reader.source[numbers[0]]
     assert numbers[0, 0] != numbers[0, 2] and vectors[0].equal(vectors[2]) and not vectors[1].any()
 
 
@@ -117,7 +151,7 @@ def test_masked_pooling_ignores_padding():
 
 def test_shuffling_changes_the_order_and_nothing_else(splits, random_vectors):
     ordered, shuffled = (
-        network(random_vectors, reader="flatten", words=40, shuffled=choice).encode(splits["test"])
+        Words(random_vectors, 40, shuffled=choice).fit(splits["train"]).encode(splits["test"])
         for choice in (False, True)
     )
     assert (np.sort(ordered) == np.sort(shuffled)).all() and (ordered != shuffled).any(axis=1).all()

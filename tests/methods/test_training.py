@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lib.training import loop
+from lib.training import checkpoint
 from lib.training.context import Context, using
 from lib.training.loop import Recipe, train
 
@@ -37,7 +37,22 @@ def test_the_rate_warms_up_and_then_falls():
 
 def test_early_stopping_keeps_the_best_weights():
     weights, history, seen = trained(Recipe(9, 16, patience=2), losses=[3, 1, 2, 1.5, 0])
-    assert len(history) == 4 and weights.equal(seen[1])
+    assert sum("bce" in row for row in history) == 4 and weights.equal(seen[1])
+
+
+def test_the_history_has_the_training_loss_between_the_checks():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Linear(8, 1))
+    whole = trained(Recipe(100, 50, rate=0, checks=2, accumulate=3))[1]
+    assert [row["step"] for row in whole] == list(range(2, 101, 2))
+    assert [row["train_loss"] for row in whole] == pytest.approx(
+        [network(INPUTS).square().mean().item()] * 50
+    )
+    assert [row["step"] for row in whole if "bce" in row] == [50, 100]
+
+
+def test_a_small_set_gets_more_epochs_up_to_a_limit():
+    assert [Recipe(1, 10, min_steps=100, most_epochs=3).steps(n) for n in (50, 500, 5000)] == [15, 100, 500]
 
 
 def test_a_batch_in_parts_gives_the_same_weights():
@@ -46,7 +61,7 @@ def test_a_batch_in_parts_gives_the_same_weights():
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, damaged):
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
     recipe, steps = Recipe(4, 16, warm_up=0.2), []
 
     def interrupt(step, total):

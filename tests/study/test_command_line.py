@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from lib.cli import main
-from lib.study.planning import Plan, Request
+from lib.runs.planning import Plan, Request
 from lib.study.run import SAMPLE, models_of
 from lib.study.settings import load_settings
 

@@ -6,7 +6,7 @@ import torch
 
 from lib.cli import main
 from lib.course.checks import feedback
-from lib.study import notebooks
+from lib.runs import notebooks
 from lib.study.run import find_workspace
 
 LESSONS = notebooks.select()[:8]

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 import lib
 from lib.cli import main
-from lib.study.planning import Plan, Request
+from lib.runs.planning import Plan, Request
 from lib.study.storage import read_json
 
 # 33 leaves a last batch of one question, so one process has none.
@@ -54,5 +54,5 @@ def test_two_processes_train_what_one_does_and_notebooks_find_it(
         assert len(found["validation"]) == len(splits["validation"])
 
     Plan(Request(tmp_path / "two", profile="sample", vectors=vectors, changes=CHANGES)).prepare().save()
-    monkeypatch.setattr("lib.tagging.neural.train", None)
+    monkeypatch.setattr("accelerate.Accelerator", None)
     assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].entry.folder == two

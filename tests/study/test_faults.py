@@ -12,7 +12,8 @@ import pytest
 from nbformat import v4
 
 from lib.cli import main
-from lib.study import notebooks, progress
+from lib.runs import notebooks
+from lib.study import status
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -64,7 +65,7 @@ def test_no_kernel_outlives_its_run(tmp_path, sent):
     cell = (
         f"import os, time, pathlib; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(300)"
     )
-    preamble = "import pathlib; from lib.study import notebooks\n"
+    preamble = "import pathlib; from lib.runs import notebooks\n"
     preamble += f"notebooks.NOTEBOOKS = pathlib.Path({str(with_notebook(tmp_path / 'lessons', cell))!r})"
     with start(preamble, "--workspace", tmp_path) as run:
         kernel = psutil.Process(int(wait_for(lambda: note.exists() and note.read_text())))
@@ -77,7 +78,7 @@ def test_no_kernel_outlives_its_run(tmp_path, sent):
 def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
     (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
     arguments = ["train", "lstm-pooled", "--profile=sample", f"--vectors={vectors}", "--set=network_epochs=2"]
-    every_step = "from lib.training import loop; loop.CHECKPOINT_SECONDS = 0"
+    every_step = "from lib.training import checkpoint; checkpoint.SECONDS_BETWEEN = 0"
     with start(every_step, *arguments, "--workspace", tmp_path / "broken") as run:
         wait_for(lambda: [*tmp_path.glob("broken/data/cache/*.work/*.safetensors")])
         run.kill()
@@ -92,10 +93,10 @@ def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
 
 
 def test_a_finished_count_leaves_no_estimate_standing(tmp_path, monkeypatch):
-    monkeypatch.setenv(progress.STATUS_VARIABLE, str(status := tmp_path / "status"))
-    clock, report, said = iter([0, 10, 10.1, 20, 30]), progress.StepReporter(), []
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setenv(status.STATUS_VARIABLE, str(file := tmp_path / "status"))
+    clock, report, said = iter([0, 10, 10.1, 20, 30]), status.StepReporter(), []
+    monkeypatch.setattr(status, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     for done, total in [(1, 4), (3, 4), (4, 4), (50, 200), (100, 200)]:
         report("step", done, total)
-        said.append(status.read_text().partition("\t")[2])
-    assert said == ["", ", 3/4, 5 s left", "", "", ", 100/200, 20 s left"]
+        said.append(file.read_text().partition("\t")[2])
+    assert said == ["", ", 3/4, 00:05 left", "", "", ", 100/200, 00:20 left"]

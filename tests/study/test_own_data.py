@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 
 from lib.errors import StudyError
-from lib.study import notebooks, tables
-from lib.study.planning import Plan, Request
-from lib.study.study import Study
+from lib.runs import notebooks
+from lib.runs.planning import Plan, Request
+from lib.study import result_files
+from lib.study.workbench import Study
 
 ODD_TAGS = ["$x$", "=1+1", "<script>alert(1)</script>", "$\\frac$", "plain", "`tick`"]
 
@@ -18,7 +19,7 @@ def test_a_small_table_with_odd_tags_runs_and_its_text_stays_text(tmp_path, comm
         "Only 6 tags" in done.stdout and "not GloVe" in done.stdout and "knn-128 was skipped" in done.stdout
     )
     (folder,) = tmp_path.glob("results/laptop-mine-*")
-    assert tables.read(folder, "skipped")["method"].tolist() == ["knn-128"]
+    assert result_files.read(folder, "skipped")["method"].tolist() == ["knn-128"]
     page = (folder / "report" / "index.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in page and "<script" not in page and "Stop words and stems" not in page
 
@@ -47,6 +48,8 @@ def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path, c
     assert (len(matching.test.corpus), matching.test.queries) == (40, ["Topic 0 v0", "Topic 1 v2"])
     assert matching.score("bm25", "clusters").value == 1
     assert "16 duplicate pairs" in matching.score("best", "clusters").why_missing
+    assert matching.scores("best").empty and matching.table("best").empty
+    assert matching.table("best", "bm25").index.tolist() == ["bm25"]
     done = command("--questions", tmp_path / "Posts.xml", "--workspace", tmp_path, "--only", "01")
     assert done.returncode == 0, done.stderr
 

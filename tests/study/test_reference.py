@@ -5,9 +5,11 @@ import re
 import pandas as pd
 import pytest
 
-from lib.study import notebooks, publish
-from lib.study.claims import CLAIMS
+from lib.runs import notebooks, publish
+from lib.study.definitions import defined
 from lib.study.run import CHECKOUT
+
+CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 
 
 def test_the_readme_and_findings_agree_with_the_reference_results():

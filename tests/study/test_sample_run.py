@@ -1,22 +1,26 @@
 """The whole study on the sample, through the command line, and what can be done with the finished run."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from sentence_transformers import SentenceTransformer
 
 import lib
 from lib.cli import main
-from lib.matching.sentence import Sbert
-from lib.study import manifest, notebooks, publish
-from lib.study.claims import CLAIMS
+from lib.runs import manifest, notebooks, publish
+from lib.study.definitions import defined
 from lib.study.run import CHECKOUT, SAMPLE, stored_run
 from lib.study.settings import load_settings
 
+CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
 COLUMNS = {
     "tagging": "method model n_train seed split recall_at_5 precision_at_5 f1_at_5 macro_recall_at_5 "
@@ -127,8 +131,12 @@ def test_match_works_with_no_run_and_then_encodes_only_the_query(tmp_path, capsy
     arguments = ["match", "removing limescale from kettles", f"--corpus={corpus}", f"--workspace={tmp_path}"]
     assert main([*arguments, "--json", "--top=1"]) == 0
     assert [match["id"] for match in json.loads(capsys.readouterr().out)["matches"]] == ["2"]
-    encoded, embed = [], Sbert.embed
-    monkeypatch.setattr(Sbert, "embed", lambda self, texts: encoded.extend(texts) or embed(self, texts))
+    encoded, encode = [], SentenceTransformer.encode
+    monkeypatch.setattr(
+        SentenceTransformer,
+        "encode",
+        lambda self, texts, **how: encoded.extend(texts) or encode(self, texts, **how),
+    )
     assert main(arguments) == 0 and "descale" in capsys.readouterr().out
     assert encoded == ["removing limescale from kettles"]
 
@@ -138,13 +146,48 @@ def test_a_caption_names_the_panel(workspace, monkeypatch):
     assert "Models: all-MiniLM-L6-v2, e5-small-v2." in lib.open_study().matching.caption("best")
 
 
-def test_the_documented_new_method_runs(workspace, monkeypatch):
-    example = re.search(
-        r"```python\n(.*?)```", (CHECKOUT / "docs" / "layout.md").read_text("utf-8"), re.DOTALL
-    )[1]
+def test_the_documented_new_methods_run(workspace, monkeypatch):
+    examples = re.findall(
+        r"```python\n(.*?)```", (CHECKOUT / "docs" / "experiments.md").read_text("utf-8"), re.DOTALL
+    )
     monkeypatch.setenv("QUESTION_STUDY_WORKSPACE", str(workspace))
-    exec(example, scope := {"__name__": __name__})
-    assert (scope["tagging"].recall("named") - scope["tagging"].recall("prior")).low > 0
+    exec("\n".join(examples), scope := {"__name__": "__main__"})
+    tagging = scope["tagging"]
+    assert len(tagging.own) == 3 and all(
+        tagging.recall(name).value > tagging.recall("prior").value for name in tagging.own
+    )
+
+
+def test_a_kept_network_answers_as_it_did_without_training_again(workspace, monkeypatch):
+    tagging = lib.open_study(workspace=workspace).tagging
+    monkeypatch.setattr("accelerate.Accelerator", None)
+    for name in ("lstm-word2vec", "bert"):
+        answers = tagging.fitted(name).probabilities(tagging.validation)
+        np.testing.assert_allclose(answers, tagging.probabilities(name), atol=0.01)
+
+
+def test_papermill_sets_a_parameter_and_the_variants_leave_the_run_alone(workspace, results, tmp_path):
+    def files():
+        paths = [
+            *results.glob("*.csv"),
+            *results.glob("predictions/*"),
+            *workspace.glob("figures/sample/*.png"),
+        ]
+        return {path: path.read_bytes() for path in paths}
+
+    before, entries = files(), set(workspace.glob("data/cache/tagger-*/"))
+    line = [
+        sys.executable,
+        "-m",
+        "papermill",
+        CHECKOUT / "notebooks/03_dense_vs_lstm.ipynb",
+        tmp_path / "out.ipynb",
+    ]
+    environment = os.environ | notebooks.kernel_environment(workspace, "sample")
+    subprocess.run([*line, "-p", "lstm_width", "8"], env=environment, check=True, capture_output=True)
+    assert "lstm-max (variant: width=8)" in (tmp_path / "out.ipynb").read_text("utf-8") and files() == before
+    computed = [path.name for path in set(workspace.glob("data/cache/tagger-*/")) - entries]
+    assert len(computed) == 9 and all(name.startswith("tagger-lstm") for name in computed)
 
 
 @pytest.fixture(scope="module")
@@ -173,8 +216,8 @@ def test_an_import_that_does_not_fit_says_so(export, tmp_path, capsys, monkeypat
     arguments = ["cache", "import", str(export), f"--workspace={tmp_path}"]
     (other := tmp_path / "other.tsv").write_bytes(b"".join(PAIRS.read_bytes().splitlines(True)[:300]))
     assert main([*arguments, f"--pairs={other}"]) == 2 and "doesn't fit the data" in capsys.readouterr().err
-    monkeypatch.setattr("lib.study.transfer.method_code", lambda: "edited")
-    assert main(arguments) == 2 and "doesn't fit this code" in capsys.readouterr().err
+    monkeypatch.setattr("lib.runs.exports.FORMAT_VERSION", 1)
+    assert main(arguments) == 2 and "Upgrade to import it" in capsys.readouterr().err
     assert not (tmp_path / "results").exists()
 
 
@@ -198,7 +241,7 @@ def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path):
         (tmp_path / "README.md").read_text("utf-8"),
         tmp_path / "notebooks" / "07_failure_cases.ipynb",
     )
-    assert "old" not in readme and "| best |" in readme
+    assert "old" not in readme and "| best " in readme
     marked = [cell for cell in notebooks.read(lesson).cells if "shows-data" in notebooks.tags(cell)]
     assert marked and all(cell.outputs[0].data["text/markdown"] == publish.FROM_SAMPLE for cell in marked)
     written = [path.read_text("utf-8") for path in tmp_path.rglob("*.*") if path.suffix != ".png"]

@@ -62,8 +62,8 @@ def test_a_users_text_stays_text_in_a_sentence():
     assert paragraph("<script> `<b>`").endswith(">&lt;script&gt; <code>&lt;b&gt;</code></p>")
 
 
-def test_a_handful_of_cases_gives_no_verdict(tmp_path):
-    claims = Claims(tmp_path, ["matching"])
+def test_a_handful_of_cases_gives_no_verdict():
+    claims = Claims(None, {"matching": {"sbert-best": "SBERT is the best."}})
     claims.test(
         "sbert-best", "clusters", "a less b", ratio(np.ones(3), np.ones(1)) - ratio(np.zeros(3), np.ones(1))
     )

@@ -14,15 +14,15 @@ TRIES = 3
 class _Probe(threading.Thread):
     """A daemon thread, because no socket timeout bounds a name look-up or an answer that trickles."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, decided: threading.Event) -> None:
         super().__init__(daemon=True)
-        self.source = source
+        self.source, self.decided = source, decided
         self.problem = "no answer in time"
         self.start()
 
     def run(self) -> None:
         try:
-            retrying(self._knock, self._note, TRIES)
+            retrying(self._knock, self._note, TRIES, pause=self.decided.wait)
         except SourceError as error:
             self._note(error)
 
@@ -38,7 +38,8 @@ class _Probe(threading.Thread):
 def dead_sources(files: list[File]) -> dict[File, dict[Source, str]]:
     """For each file, the sources before the first that answers, and what is wrong with them."""
     end = time.monotonic() + DEADLINE
-    probes = {source: _Probe(source) for file in files for source in file.sources}
+    decided = threading.Event()
+    probes = {source: _Probe(source, decided) for file in files for source in file.sources}
     dead: dict[File, dict[Source, str]] = {file: {} for file in files}
     for file in files:
         for source in file.sources:
@@ -46,4 +47,5 @@ def dead_sources(files: list[File]) -> dict[File, dict[Source, str]]:
             if not (problem := probes[source].problem):
                 break
             dead[file][source] = problem
+    decided.set()  # the probes that weren't needed stop knocking
     return dead

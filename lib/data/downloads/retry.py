@@ -23,7 +23,13 @@ class SourceError(Exception):
         self.tries, self.wait = tries, wait
 
 
-def retrying(action: Callable[[], T], on_retry: Callable[[SourceError], None], most: int = PASSING) -> T:
+def retrying(
+    action: Callable[[], T],
+    on_retry: Callable[[SourceError], None],
+    most: int = PASSING,
+    pause: Callable[[float], object] = time.sleep,
+) -> T:
+    """`pause` waits for so many seconds. If it returns true, there is no further try."""
     attempt = 1
     while True:
         try:
@@ -32,5 +38,6 @@ def retrying(action: Callable[[], T], on_retry: Callable[[SourceError], None], m
             if attempt >= min(error.tries, most):
                 raise
             on_retry(error)
-            time.sleep(min(max(error.wait, FIRST_PAUSE * 2 ** (attempt - 1)), LONGEST_PAUSE))
+            if pause(min(max(error.wait, FIRST_PAUSE * 2 ** (attempt - 1)), LONGEST_PAUSE)):
+                raise
             attempt += 1

@@ -1,4 +1,7 @@
-"""Bytes from one address into one file, going on from where an earlier try stopped."""
+"""Bytes from one address into one file, going on from where an earlier try stopped.
+
+This is not pooch: it starts a broken download again from nothing, can't send Kaggle's POST, and ignores Retry-After.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,0 +1,1 @@
+"""What calls a notebook: planning, execution, the manifest, the report, publishing and exports."""

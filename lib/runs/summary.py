@@ -1,0 +1,100 @@
+"""A run's headline table and findings, built from its result files alone."""
+
+from pathlib import Path
+
+import pandas as pd
+from tabulate import tabulate
+
+from lib import __version__
+from lib.study import reported, result_files
+from lib.study.records import FIRST_VERSION
+from lib.study.status import duration
+
+
+def headlines(folder: Path) -> list[tuple[str, pd.DataFrame]]:
+    """A caption and a table of text for each task that has results."""
+    return [part for part in (_tagging(folder), _matching(folder)) if part]
+
+
+def headline_text(folder: Path) -> str:
+    return "".join(
+        f"{caption}\n{tabulate(table, 'keys', showindex=False, disable_numparse=True)}\n\n"
+        for caption, table in headlines(folder)
+    )
+
+
+def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
+    scores = _means(result_files.read(folder, "tagging").query("split == 'test'"), "tagging")
+    if scores.empty:
+        return None
+    theirs = reported.RECALL_AT_5.reindex(scores.index)
+    table = {
+        "Model": scores["model"],
+        "Recall at 5": _with_interval(scores, "recall_at_5", "recall"),
+        "Training": scores["train_seconds"].map(duration),
+        "The report": theirs.map("{:.3f}".format, na_action="ignore").fillna(""),
+    }
+    caption = (
+        f"Tagging: {scores['data'].iloc[0]}, with {scores['n_train'].iloc[0]:,.0f} for training. Scores are on "
+        f"test data, with 95% intervals. The report had other data: {reported.TAGGING_DATA}.{_made_by(scores)}"
+    )
+    return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
+
+
+def _matching(folder: Path) -> tuple[str, pd.DataFrame] | None:
+    rows = result_files.read(folder, "matching").query("split == 'test'")
+    clusters, pairs = (_means(rows[rows["protocol"] == name], "matching") for name in ("clusters", "pairs"))
+    if clusters.empty:
+        return None
+    theirs = reported.MATCHING["their top5"].reindex(pairs.index)
+    table = {
+        "Model": clusters["model"],
+        "Any duplicate first": _with_interval(clusters, "top1", "top1"),
+        "Partner in top 5": pairs["top5"].map("{:.3f}".format),
+        "The report, top 5": theirs.map("{:.2f}".format, na_action="ignore").fillna(""),
+    }
+    caption = (
+        f"Matching: {pairs['data'].iloc[0]}, with {pairs['queries'].iloc[0]:,.0f} test queries. The report used "
+        f"{reported.MATCHING_DATA}. The all-* encoders were trained on Quora pairs, among others.{_made_by(pairs)}"
+    )
+    return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
+
+
+def _means(rows: pd.DataFrame, task: str) -> pd.DataFrame:
+    if rows.empty:
+        return rows
+    groups = rows.assign(version=rows.get("version", None)).groupby("method")
+    means = groups[["model", "data", "version"]].first().join(groups.mean(numeric_only=True))
+    return means.loc[[name for name in reported.HEADLINE[task] if name in means.index]]
+
+
+def _made_by(scores: pd.DataFrame) -> str:
+    others = sorted(set(scores["version"].fillna(FIRST_VERSION)) - {__version__})
+    return f" It holds results of question-study {', '.join(others)}." if others else ""
+
+
+def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
+    return scores.apply(
+        lambda row: f"{row[score]:.3f} ({row[f'{ends}_low']:.3f} to {row[f'{ends}_high']:.3f})", axis=1
+    )
+
+
+def claims(folder: Path) -> list[tuple[str, pd.DataFrame, list[str]]]:
+    """For each claim: its heading, a table of its tests, and their distinct notes."""
+    found = []
+    for name, tests in result_files.read(folder, "claims").groupby("claim", sort=False):
+        interval = tests.apply(
+            lambda test: f"{test.difference:+.3f} ({test.low:+.3f} to {test.high:+.3f})", axis=1
+        )
+        table = {
+            "Protocol": tests["protocol"],
+            "Comparison": tests["comparison"],
+            "Difference": interval.where(tests["difference"].notna(), ""),
+            "Verdict": tests["verdict"],
+        }
+        notes = [
+            *tests["evidence"].dropna().unique(),
+            *(f"Caveat: {text}" for text in tests["caveat"].dropna().unique()),
+        ]
+        found.append((f"{name}: {tests['statement'].iloc[0]}", pd.DataFrame(table), notes))
+    return found

@@ -1,0 +1,102 @@
+"""Taking over results that another version made: they stay as they are, and stand for the methods of their names."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from lib.runs import manifest
+from lib.study import definitions, records, result_files, storage
+from lib.study.cache import ABOUT, Cache, Entry, read_entry
+from lib.study.run import TASK_INPUTS, Run
+from lib.study.workbench import Study
+
+
+def bring_up_to_date(run: Run) -> None:
+    with storage.lock(run.folder / "upgrade"):
+        if records.path(run.folder).exists():
+            if records.read(run.folder)["opened_with"] != records.RELEASE:
+                adopt(run)
+        elif run.is_imported:
+            adopt_entries(run, _left_by_import(run))
+        else:
+            _adopt_result_files(run)
+
+
+def adopt(run: Run) -> None:
+    """This code's keys say nothing about these results, so tie each to its method's cells as they now stand."""
+    with records.editing(run.folder) as content:
+        content["opened_with"] = records.RELEASE
+        for task in TASK_INPUTS:
+            for name in content[task].keys() & definitions.names(task):
+                content[task][name] |= {"stands_for": definitions.source_digest(task, name), "settings": None}
+
+
+def inherit(run: Run, entries: Iterable[Entry]) -> None:
+    """Start an imported run's records afresh, with the steps that it can't compute for lack of its files."""
+    storage.remove(records.path(run.folder))
+    with records.editing(run.folder) as content:
+        content["inherited"] = {step: found[0].folder.name for step, found in _by_step(entries).items()}
+
+
+def adopt_entries(run: Run, entries: list[Entry]) -> None:
+    """An export of format 1 has no tables, so its scores are worked out from the predictions in its entries."""
+    inherit(run, entries)
+    study, by_step = Study(run), _by_step(entries)
+    for board in (getattr(study, task) for task in run.tasks):
+        for name in board.names:
+            found = by_step[f"{board.saved_model} {name}"]
+            # Several entries are seeds if they were trained. If not they are a sweep, which is quick to repeat.
+            if len(found) == 1 or (found and found[0].about["training"]["seconds"]):
+                method, first = board.method(name), run.settings["seed"]
+                seeds = enumerate(found[: run.settings["seeds"]], first)
+                board.file_away(name, [board.scored(name, seed, method, entry) for seed, entry in seeds])
+            elif found:
+                board.results(name)
+    adopt(run)
+
+
+def _adopt_result_files(run: Run) -> None:
+    """A run of the first version has its tables and predictions, and perhaps still its entries in the cache."""
+    cache, found = run.workspace / "data" / "cache", dict[str, Any]()
+    steps = manifest.read(run.folder).get("steps", ())
+    by_step = _by_step(
+        Entry(cache / n, about) for n in steps if (about := storage.read_json(cache / n / ABOUT))
+    )
+    for task, kind in (("tagging", "tagger"), ("matching", "matcher")):
+        table, found[task] = result_files.read(run.folder, task), defaultdict(lambda: {"results": []})
+        for (name, seed), rows in table.groupby(["method", "seed"], sort=False):
+            results, entries = found[task][name]["results"], by_step[f"{kind} {name}"]
+            entry = entries[len(results)] if len(results) < len(entries) <= run.settings["seeds"] else None
+            facts = {
+                "version": records.FIRST_VERSION,
+                "history": entry.about.get("history", []) if entry else [],
+            }
+            plain = json.loads(rows.dropna(axis=1).to_json(orient="records"))
+            results.append(
+                {"seed": int(seed), "entry": entry and entry.folder.name, "facts": facts, "rows": plain}
+            )
+    with records.editing(run.folder) as content:
+        content |= found
+    adopt(run)
+
+
+def _left_by_import(run: Run) -> list[Entry]:
+    """The first version didn't note what it imported: it is whatever in the cache no other run has used."""
+    others = (
+        path.parent for path in run.workspace.glob("results/*/manifest.json") if path.parent != run.folder
+    )
+    taken = {step for folder in others for step in manifest.read(folder).get("steps", ())}
+    taken -= set(manifest.read(run.folder).get("steps", ()))
+    folders = sorted(
+        Cache(run.workspace / "data" / "cache").entries(), key=lambda path: path.stat().st_mtime_ns
+    )
+    entries = (read_entry(folder) for folder in folders if folder.name not in taken)
+    return [entry for entry in entries if entry and "version" not in entry.about]
+
+
+def _by_step(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for entry in entries:
+        found[entry.about["step"]].append(entry)
+    return found

@@ -1,0 +1,130 @@
+"""The scoreboard of the matchers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib.data.pairs import Pairs
+from lib.errors import StudyError
+from lib.matching import protocols
+from lib.matching.search import Hits, Matcher
+from lib.study import reported, steps
+from lib.study.board import Board, Result
+from lib.study.display import compare
+from lib.study.statistics import Estimate, ratio
+from lib.training.context import Context, using
+
+MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
+SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("top1", "mrr")}
+
+
+class MatchingBoard(Board):
+    name, quality_name, their_data = "matching", "top-1 accuracy under clusters", reported.MATCHING_DATA
+    predictions, saved_model = "hits.npz", "matcher"
+
+    @property
+    def train(self) -> Pairs:
+        return self.inputs.pairs["train"]
+
+    @property
+    def validation(self) -> Pairs:
+        return self.inputs.pairs["validation"]
+
+    @property
+    def test(self) -> Pairs:
+        return self.inputs.pairs["test"]
+
+    def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """Every score of these methods under each protocol, as means over the seeds."""
+        scores = self._scores(names, split, ["protocol", "method"])
+        return (
+            scores
+            if len(scores)
+            else scores.reindex(columns=["model", "top1", "top2", "top5", "mrr", "version"])
+        )
+
+    def table(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """Two scores for each protocol, with the report's beside them where it has any."""
+        if (scores := self.scores(*names, split=split)).empty:
+            return scores.droplevel("protocol")
+        columns = {f"{p} {score}": scores.xs(p)[score] for p, shown in SHOWN.items() for score in shown}
+        table = scores.xs("pairs")[["model"]].join(reported.MATCHING).assign(**columns)
+        return self._marked(table, scores.xs("pairs")["version"])
+
+    def hits(self, name: str, split: str = "validation") -> Hits:
+        return _hits(self._first(name), split)
+
+    def score(self, name: str, protocol: str, split: str = "test", score: str | None = None) -> Estimate:
+        """Top-5 accuracy, or top-1 under `clusters`, unless another `score` is named."""
+        results = self.results(name)
+        return (
+            self.estimate(results, split, protocol, score)
+            if results
+            else Estimate.missing(self.skipped[name])
+        )
+
+    def estimate(
+        self, results: list[Result], split: str = "test", protocol: str = "clusters", score: str | None = None
+    ) -> Estimate:
+        """Queries of one cluster succeed and fail together, so clusters are what is resampled."""
+        judged = [
+            protocols.judge(_hits(result, split), self.inputs.pairs[split], protocol) for result in results
+        ]
+        values = [protocols.scores_per_query(each)[score or MAIN_SCORE[protocol]] for each in judged]
+        return ratio(np.array(values), np.ones(1), judged[0].clusters, results[0].label)
+
+    def compare(self, first: str, second: str, protocol: str = "clusters") -> str:
+        """A sentence on the difference in test accuracy."""
+        difference = self.score(first, protocol) - self.score(second, protocol)
+        return compare(self.label_of(first), self.label_of(second), difference)
+
+    def best_of(self, *names: str, protocol: str) -> str:
+        """The one that scores highest on validation data."""
+        return max(self.measured(*names), key=lambda name: self.score(name, protocol, "validation").value)
+
+    def indexed(self, name: str) -> Matcher:
+        """A matcher over the test corpus, to put new queries to. One that kept nothing is trained again."""
+        matcher = self.method(name)
+        with using(Context(self.cache.device)):
+            restored = matcher.restore(self._kept_in(name)) if isinstance(matcher, Matcher) else None
+            if restored is None and hasattr(matcher, "fit"):
+                matcher.fit(self.train)
+            return steps.indexed(matcher, self.test.corpus, self.cache)
+
+    def step(self, method: Any, leak: bool = False) -> tuple:  # type: ignore[override]
+        """With `leak`, the method is trained, on purpose, on the very rows that it is scored on."""
+        if leak:
+            return steps.run_matcher, method, self.test, {"test": self.test}
+        trains = hasattr(method.method if isinstance(method, steps.InPlace) else method, "fit")
+        held_out = {"validation": self.validation, "test": self.test}
+        return steps.run_matcher, method, self.train if trains else None, held_out
+
+    def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
+        training, rows = result.facts["training"], []
+        for split, searching in result.facts["searching"].items():
+            for protocol in protocols.PROTOCOLS:
+                judged = protocols.judge(_hits(result, split), self.inputs.pairs[split], protocol)
+                top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
+                rows.append(
+                    {"split": split, "protocol": protocol}
+                    | protocols.scores(judged)
+                    | {"top1_low": top1.low, "top1_high": top1.high, "queries": len(judged.relevant)}
+                    | {"seconds": searching["seconds"], "train_seconds": training["seconds"]}
+                    | {"cpu_seconds": searching["cpu_seconds"] + training["cpu_seconds"]}
+                    | {"leak": "validation" not in result.facts["searching"]}
+                )
+        return rows
+
+    def _adapted(self, method: Any) -> Any:
+        if isinstance(method, type) or not (hasattr(method, "index") and hasattr(method, "search")):
+            raise StudyError("A matcher is an object with `index(corpus)` and `search(queries, k)`.")
+        return super()._adapted(method)
+
+
+def _hits(result: Result, split: str) -> Hits:
+    if f"{split}_positions" not in result.found:
+        raise StudyError(f"{result.label} was not scored on {split} data.")
+    return Hits(result.found[f"{split}_positions"], result.found[f"{split}_scores"])

@@ -1,0 +1,156 @@
+"""Any PyTorch network as a tagger: numbers in, the training loop, probabilities out."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save
+from scipy.special import expit
+from sklearn.base import clone
+from torch import nn
+
+from lib.data.questions import Questions
+from lib.tagging import metrics
+from lib.tagging.tagger import Tagger, with_validation
+from lib.training import loop
+from lib.training.checkpoint import trained_weights
+
+Item = TypeVar("Item")
+SMALL = 2_000_000  # trained weights; a network of this size is always kept
+
+
+class NetworkTagger(Tagger):
+    """Trains `network(reader.source, number of tags, **design)` on binary cross-entropy.
+
+    A `reader` has `fit(train)`, which sets the `source` of the network's inputs (word vectors or an
+    encoder), and `encode(questions)`, which gives a row of numbers a question. `start(network, train,
+    reader)` may set first weights. The other settings are those of `loop.Recipe`.
+    """
+
+    not_in_key = ("accumulate",)
+
+    def __init__(
+        self,
+        network: Any,
+        reader: Any,
+        *,
+        start: Callable | None = None,
+        epochs: float = 3,
+        batch: int = 64,
+        rate: float = 1e-3,
+        head_rate: float | None = None,
+        warm_up: float = 0.0,
+        checks: int = 0,
+        patience: int = 0,
+        min_steps: int = 0,
+        most_epochs: float = 20,
+        accumulate: int = 1,
+        seed: int = 0,
+        **design: Any,
+    ) -> None:
+        self.network, self.reader, self.start, self.design = network, reader, start, design
+        self.epochs, self.batch, self.min_steps, self.most_epochs = epochs, batch, min_steps, most_epochs
+        self.rate, self.head_rate, self.warm_up = rate, head_rate, warm_up
+        self.checks, self.patience, self.accumulate, self.seed = checks, patience, accumulate, seed
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return super().get_params(deep) | self.design
+
+    def set_params(self, **changes: Any) -> Self:
+        arguments = inspect.signature(changes.get("network", self.network)).parameters
+        for name in (changes.keys() & {*arguments, *self.design}) - set(self._get_param_names()):
+            self.design[name] = changes.pop(name)
+        return super().set_params(**changes)
+
+    @property
+    def recipe(self) -> loop.Recipe:
+        return loop.Recipe(
+            **{field.name: getattr(self, field.name) for field in dataclasses.fields(loop.Recipe)}
+        )
+
+    @property
+    def model(self) -> str:
+        """The network's `label`, filled in with its design. A part whose setting is empty is left out."""
+        name = getattr(self.network, "__name__", type(self.network).__name__)
+        design = {key: value.default for key, value in inspect.signature(self.network).parameters.items()}
+        design |= self.design | {"reader": getattr(self.reader, "model", type(self.reader).__name__)}
+        shown = {k: "-".join(map(str, v)) if isinstance(v, tuple) else str(v) for k, v in design.items()}
+        label = getattr(self.network, "label", name + ", on {reader}").format(**shown)
+        return ", ".join(part for part in label.split(", ") if not part.endswith(" "))
+
+    def build(self, train: Questions) -> Self:
+        """Set `reader_` and an untrained `network_`."""
+        self.reader_ = clone(self.reader, safe=False).fit(train)
+        torch.manual_seed(self.seed)
+        if isinstance(self.network, nn.Module):
+            self.network_ = copy.deepcopy(self.network)
+        else:
+            self.network_ = self.network(self.reader_.source, len(train.tags), **self.design)
+        if self.start:
+            self.start(self.network_, train, self.reader_)
+        return self
+
+    def fit(self, train: Questions, validation: Questions | None = None) -> Self:
+        train, checked = with_validation(train, validation)
+        self.build(train)
+        inputs, labels = torch.from_numpy(self.reader_.encode(train)), torch.from_numpy(train.labels)
+        held_out = self.reader_.encode(checked.unlabelled())
+
+        def loss(network: nn.Module, rows: np.ndarray) -> torch.Tensor:
+            device = next(network.parameters()).device
+            logits = network(inputs[rows].to(device))
+            return nn.functional.binary_cross_entropy_with_logits(logits, labels[rows].to(logits))
+
+        def validate() -> dict[str, float]:
+            return metrics.scores(_probabilities(loop.predict(self.network_, held_out)), checked.labels)
+
+        self.history_ = loop.train(self.network_, len(train), loss, self.recipe, validate)
+        return self
+
+    def logits(self, questions: Questions) -> np.ndarray:
+        return loop.predict(self.network_, self.reader_.encode(questions))
+
+    def probabilities(self, questions: Questions) -> np.ndarray:
+        return _probabilities(self.logits(questions))
+
+    def keep(self, folder: Path, even_if_large: bool) -> None:
+        weights = trained_weights(self.network_)
+        is_small = sum(weight.numel() for weight in weights.values()) <= SMALL
+        if is_small or even_if_large:
+            precision = torch.float32 if is_small else torch.float16  # to keep an export small
+            copies = {
+                name: weight.to("cpu", precision, copy=True).contiguous() for name, weight in weights.items()
+            }
+            (folder / "weights.safetensors").write_bytes(save(copies))
+
+    def restore(self, folder: Path, train: Questions) -> Self | None:
+        if not (path := folder / "weights.safetensors").exists():
+            return None
+        network = self.build(train).network_
+        kept, wanted = load_file(path), trained_weights(network)
+        if kept.keys() != wanted.keys():  # version 0.1 held the first layers under `reader`
+            kept = {name.removeprefix("reader."): weight for name, weight in kept.items()}
+        # Buffers, such as a batch norm's means, are learned too, but aren't kept.
+        if kept.keys() != wanted.keys() or any(part.is_floating_point() for part in network.buffers()):
+            return None
+        network.load_state_dict(kept, strict=False)
+        return self
+
+
+def _probabilities(logits: np.ndarray) -> np.ndarray:
+    # Float32 rounds a very sure answer to 1, which would cost a loss of 100 when wrong.
+    return np.minimum(expit(logits), np.float32(1 - 1e-7))
+
+
+def shuffle(words: list[Item]) -> list[Item]:
+    """A random order that depends on the words alone, so a question always gets the same one."""
+    order = np.random.default_rng(zlib.crc32(repr(words).encode())).permutation(len(words))
+    return [words[n] for n in order]

@@ -1,0 +1,75 @@
+"""The interface of a tagger, and a scikit-learn classifier over texts dressed as one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import clone
+
+from lib.data.questions import Questions
+from lib.tagging import metrics
+from lib.training.method import Method
+
+
+class Tagger(Method):
+    """A subclass may also have a `model`: what really runs, in a few words, for tables and figures."""
+
+    def fit(self, train: Questions, validation: Questions | None = None) -> Self:
+        raise NotImplementedError
+
+    def probabilities(self, questions: Questions) -> np.ndarray:
+        """A row a question and a column a tag."""
+        raise NotImplementedError
+
+    def score(self, questions: Questions, y: Any = None) -> float:
+        """Recall at 5, which `GridSearchCV` maximises."""
+        offered = metrics.top_tags(self.probabilities(questions.unlabelled()))
+        return metrics.micro_scores(offered, questions.labels)[1]
+
+    def keep(self, folder: Path, even_if_large: bool) -> None:
+        """Write what was learned, where training again would be slow."""
+
+    def restore(self, folder: Path, train: Questions) -> Self | None:
+        """The trained tagger, if `keep` left one in `folder`."""
+        return None
+
+
+def with_validation(train: Questions, validation: Any) -> tuple[Questions, Questions]:
+    """scikit-learn's searches pass no validation questions, so the last tenth of `train` stands in."""
+    if isinstance(validation, Questions):
+        return train, validation
+    cut = len(train) - max(1, len(train) // 10)
+    return train[:cut], train[cut:]
+
+
+def log_odds(labels: np.ndarray) -> np.ndarray:
+    """Each tag's log-odds: the output bias at which a network starts as the prior."""
+    share = (labels.sum(axis=0) + 0.5) / (len(labels) + 1)
+    return np.log(share / (1 - share)).astype(np.float32)
+
+
+@dataclass
+class OverTexts(Tagger):
+    """A multi-label classifier, usually a pipeline, that reads each question's title and body as one text."""
+
+    classifier: Any
+
+    @property
+    def model(self) -> str:
+        steps = getattr(self.classifier, "steps", [("", self.classifier)])
+        return ", ".join(type(step).__name__ for _, step in steps)
+
+    def fit(self, train: Questions, validation: Questions | None = None) -> Self:
+        self.classifier_ = clone(self.classifier).fit(train.texts, train.labels)
+        return self
+
+    def probabilities(self, questions: Questions) -> np.ndarray:
+        if not hasattr(self.classifier_, "predict_proba"):
+            return expit(self.classifier_.decision_function(questions.texts))
+        found = self.classifier_.predict_proba(questions.texts)
+        if isinstance(found, list):  # forests and neighbours give an array a tag, and a column a class
+            classes = zip(found, self.classifier_.classes_, strict=True)
+            return np.column_stack([shares @ np.asarray(present, float) for shares, present in classes])
+        return found

@@ -1,0 +1,104 @@
+"""What version 0.1.0 stored still opens. make_fixture.py says how the files were made."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lib
+from lib.cli import main
+from lib.study.run import SAMPLE
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """The released version's workspace, without its cache."""
+    shutil.unpack_archive(Path(__file__).with_name("version-1.zip"), folder := tmp_path / "old")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
+    monkeypatch.setattr("accelerate.Accelerator", None)  # so that no network can be trained
+    run = folder / "results" / "old" / "run.json"
+    run.write_text(run.read_text().replace("SAMPLE", SAMPLE.as_posix()))
+    return folder
+
+
+def imported(old):
+    assert main(["cache", "import", str(old / "export.zip"), f"--workspace={old.parent / 'new'}"]) == 0
+    return old.parent / "new"
+
+
+def imported_by_the_old_version(old):
+    """That version unpacked the entries and the `best` models, and wrote run.json."""
+    with zipfile.ZipFile(old / "export.zip") as archive:
+        archive.extractall(old / "data")
+    run = json.loads((old / "data" / "export.json").read_text())["run"]
+    run["sources"]["pairs"]["path"] = str(SAMPLE / "quora_duplicate_questions.tsv")
+    for part in ("tagger", "matcher"):
+        shutil.copytree(old / "results" / "old" / part, old / "results" / "class" / part)
+    (old / "results" / "class" / "run.json").write_text(json.dumps(run))
+    (old / "results" / "last-run.txt").write_text("class")
+    (old / "results" / "old" / "manifest.json").unlink()
+    return old
+
+
+def in_place(old):
+    (old / "results" / "last-run.txt").write_text("old")
+    return old
+
+
+@pytest.mark.parametrize("way", [imported, imported_by_the_old_version, in_place])
+def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys):
+    stored = old / "results" / "old"
+    tables = {
+        task: pd.read_csv(stored / f"{task}.csv").query("split == 'test'") for task in ("tagging", "matching")
+    }
+    study = lib.open_study(workspace=(workspace := way(old)))
+    for board, by, score in [
+        (study.tagging, ["method"], "bce"),
+        (study.matching, ["protocol", "method"], "mrr"),
+    ]:
+        wanted = tables[board.name].set_index(by)[score]
+        scores = board.scores(*tables[board.name]["method"].unique())
+        np.testing.assert_allclose(scores[score][wanted.index], wanted, atol=1e-6)
+        assert board.table("best")["made by version"].item() == "0.1.0"
+        assert "question-study 0.1.0" in board.caption("best")
+    with np.load(stored / "predictions" / "tagging-bert-0.npz") as predictions:
+        assert (study.tagging.probabilities("bert", "test") == predictions["test"]).all()
+
+    match = ["match", "How do I clean a kettle?", f"--corpus={old / 'corpus.txt'}"]
+    for arguments, key in [(["tag", "How do I undo a git rebase?"], "tags"), (match, "matches")]:
+        capsys.readouterr()
+        assert main([*arguments, "--json", f"--workspace={workspace}"]) == 0
+        now, then = (
+            json.loads(text)[key]
+            for text in (capsys.readouterr().out, (old / f"{arguments[0]}.json").read_text())
+        )
+        assert now == [pytest.approx(answer, abs=1e-4) for answer in then]
+
+
+def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_its_results(old):
+    tagging = lib.open_study(workspace=imported(old)).tagging
+    for name in ("dense-pooled", "lstm-word2vec", "bert", "best"):
+        answers = tagging.fitted(name).probabilities(tagging.validation)
+        np.testing.assert_allclose(answers, tagging.probabilities(name), atol=1e-3)
+    table = tagging.run("linear", tagging.method("linear").but(epochs=1))
+    assert table["made by version"].fillna("").to_dict() == {
+        "linear": "0.1.0",
+        "linear (variant: epochs=1)": "",
+    }
+
+
+def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
+    before = set((workspace := imported(old)).glob("data/cache/*-*/"))
+    assert main([f"--workspace={workspace}", "--only=04,08"]) == 0
+    computed = {path.name[:-17] for path in set(workspace.glob("data/cache/*-*/")) - before}
+    assert computed <= {"matcher-sif"}
+    claims = [pd.read_csv(folder / "results/old/claims.csv") for folder in (old, workspace)]
+    np.testing.assert_allclose(claims[0]["difference"], claims[1]["difference"])
+    assert "results of question-study 0.1.0" in (workspace / "results/old/report/index.html").read_text(
+        "utf-8"
+    )

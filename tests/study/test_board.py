@@ -1,0 +1,166 @@
+"""What happens when a reader edits a method, changes a setting, or brings a method of their own."""
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+import lib
+from lib.errors import TooLittleData
+from lib.runs.planning import Plan, Request
+from lib.study import definitions, plots, result_files
+from lib.study.status import STATUS_VARIABLE
+from lib.tagging.linear import Linear
+
+Prior = definitions.defined("02", "Prior")
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Opens one run again and again, as new kernels would."""
+    (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
+    changes = ["questions=200", "network_epochs=1", "lstm_batch=64", "lstm_width=4"]
+    Plan(Request(tmp_path, profile="sample", vectors=vectors, changes=changes)).prepare().save()
+    return lambda: lib.open_study(workspace=tmp_path)
+
+
+def recorded(study):
+    files = [*study.run.folder.glob("*.csv"), *study.run.folder.glob("predictions/*")]
+    return {path.name: path.read_bytes() for path in files}
+
+
+def entries(study):
+    return {path: path.stat().st_mtime_ns for path in study.cache.entries("tagger")}
+
+
+def test_a_changed_setting_gives_a_variant_beside_the_recorded_row(opened):
+    study = opened()
+    original, before = study.tagging.scores("lstm-max"), recorded(study)
+    study.settings["lstm_width"] = 8
+    both = study.tagging.scores("lstm-max")
+    assert both.index.tolist() == ["lstm-max", "lstm-max (variant: width=8)"]
+    assert both["bce"].iloc[0] == original["bce"].item() != both["bce"].iloc[1]
+    assert both["model"].str[:5].tolist() == ["1 x 4", "1 x 8"] and recorded(study) == before
+
+    cached, later = entries(study), opened()
+    later.settings["lstm_width"] = 8
+    assert later.tagging.scores("lstm-max")["bce"].equals(both["bce"]) and entries(later) == cached
+    assert opened().tagging.scores("lstm-max").index.tolist() == ["lstm-max"]
+
+
+def test_a_variant_is_not_recorded_even_where_no_original_is(opened):
+    study = opened()
+    assert study.tagging.run("linear", Linear(epochs=1)).index.tolist() == ["linear (variant: epochs=1)"]
+    assert not recorded(study)
+    study.tagging.run("linear", Linear(epochs=2))
+    assert list(study.tagging.leaderboard("linear")) == ["linear", "linear (variant: epochs=1)"]
+    assert "tagging-linear-0.npz" in recorded(study)
+
+
+def test_edited_code_is_a_variant_and_each_edit_has_its_own_label(opened):
+    tagging = opened().tagging
+    tagging.scores("prior")
+    for power in (2, 3):
+
+        class Edited(Prior):
+            exponent = power
+
+            def probabilities(self, questions):
+                return super().probabilities(questions) ** self.exponent
+
+        Edited.__name__ = "Prior"
+        table = tagging.run("prior", Edited())
+    assert (
+        table["bce"].nunique() == 3 and table.index[1:].str.startswith("prior (variant: Prior edited").all()
+    )
+
+
+def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(opened, monkeypatch, tmp_path):
+    study = opened()
+    study.tagging.scores("linear")
+    before = recorded(study)
+    monkeypatch.setattr(definitions, "experiment", lambda *_: definitions.Experiment(Linear(epochs=1)))
+    assert opened().tagging.scores("linear").index.tolist() == ["linear", "linear (variant: epochs=1)"]
+    assert recorded(study) == before
+    monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
+    assert opened().tagging.scores("linear").index.tolist() == ["linear"] and recorded(study) != before
+
+
+def test_other_splits_are_not_shown_beside_the_runs_own(opened):
+    study = opened()
+    study.tagging.scores("prior")
+    study.settings["questions"] = 100
+    assert study.tagging.scores("prior")["n_train"].to_dict() == {"prior (variant: questions=100)": 80}
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "message"),
+    [
+        ("lstm_widht", 8, "Did you mean lstm_width"),
+        ("lstm_width", 0, "at least 1"),
+        ("lstm_width", 2.5, "whole"),
+    ],
+)
+def test_a_bad_setting_is_refused_where_it_is_made(opened, setting, value, message):
+    with pytest.raises(lib.StudyError, match=message):
+        opened().settings[setting] = value
+
+
+def test_a_parameter_that_papermill_passed_as_text_becomes_a_number(opened):
+    (study := opened()).start("03", variables := {"repair_rate": "2e-5", "tags": ["not", "a", "parameter"]})
+    assert variables["repair_rate"] == study.tagging.method("lstm-max").rate == 2e-5
+
+
+def test_a_readers_pipeline_is_cached_and_ranked_in_its_own_colour_but_reaches_no_file(opened):
+    class Refuses(Prior):
+        def fit(self, train, validation=None):
+            raise TooLittleData("it is fussy")
+
+    def enter():
+        tagging = opened().tagging
+        tagging.run("linear-svm", make_pipeline(TfidfVectorizer(), OneVsRestClassifier(LinearSVC())))
+        tagging.run("fussy", Refuses())
+        tagging.record("learning_curves", [{"method": "linear-svm", "n_train": 9}])
+        return tagging
+
+    tagging = enter()
+    cached = entries(tagging.study)
+    assert not recorded(tagging.study) and entries(enter().study) == cached
+    scores = tagging.leaderboard("prior")
+    assert list(scores) == ["prior", "linear-svm"] and scores["linear-svm"].value > scores["prior"].value
+    assert plots.colour("linear-svm") not in [*plots.FAMILIES, plots.colour("another")]
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (lambda questions: questions.labels, "not given the labels"),
+        (lambda questions: np.zeros(len(questions)), "in the shape"),
+        (lambda questions: np.full((len(questions), len(questions.tags)), np.nan), "not finite"),
+    ],
+)
+def test_a_method_that_peeks_or_answers_nonsense_is_refused(opened, answer, message):
+    class Mine:
+        def fit(self, train, validation):
+            return self
+
+        def probabilities(self, questions):
+            assert "tags" not in questions.table
+            return answer(questions)
+
+    with pytest.raises(lib.StudyError, match=message):
+        opened().tagging.run("mine", Mine())
+
+
+def test_several_seeds_train_several_times_and_the_first_repeats(opened, tmp_path):
+    one = opened()
+    one.run.settings["seeds"], one.run.name = 3, "three"
+    one.run.save()
+    three = opened().tagging
+    assert len(three.results("prior")) == 1
+    assert len({result.rows[0]["bce"] for result in three.results("linear")}) == 3
+    assert three.results("linear")[0].folder == one.tagging.results("linear")[0].folder
+    rows = result_files.read(three.folder, "tagging").query("method == 'linear'")
+    assert rows["seed"].tolist() == [0, 0, 1, 1, 2, 2]
