@@ -15,7 +15,10 @@ from lib.study.workbench import Study
 
 def _posts(study: Study) -> list[Question]:
     return [
-        post for post, _ in zip(read_questions(study.inputs.path("questions")), range(30_000), strict=False)
+        post
+        for post, _ in zip(
+            read_questions(Path(study.inputs.source("questions").path)), range(30_000), strict=False
+        )
     ]
 
 
@@ -44,7 +47,7 @@ def clean(study: Study) -> Iterator[Row]:
 def vectors(study: Study) -> Iterator[Row]:
     from gensim.models import KeyedVectors
 
-    path = study.inputs.path("glove-50")
+    path = Path(study.inputs.source("glove-50").path)
 
     def open_again() -> WordVectors:
         """As a new process does it: with the file's hash, the cache's key and the checksums."""

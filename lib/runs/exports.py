@@ -13,9 +13,9 @@ from lib.errors import StudyError
 from lib.runs import manifest, notebooks, upgrade
 from lib.runs.planning import check_name
 from lib.study import records, storage
-from lib.study.board import Result
 from lib.study.cache import Entry, files_in, read_entry
 from lib.study.fingerprint import plain_digest
+from lib.study.records import Result
 from lib.study.run import SAMPLE, Run, Source, models_of, stored_run
 from lib.study.workbench import Study
 from lib.training import hub
@@ -110,7 +110,7 @@ def _file_away(run: Run, methods: dict, entries: list[Entry]) -> None:
                     for kept in record["results"]
                     for folder in [folders[kept["entry"]]]
                 ]
-                board.file_away(name, results, key=record.get("key"))
+                board.ledger.file_away(name, results, key=record.get("key"))
     upgrade.adopt(run)
 
 

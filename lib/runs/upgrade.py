@@ -29,7 +29,7 @@ def adopt(run: Run) -> None:
         content["opened_with"] = records.RELEASE
         for task in TASK_INPUTS:
             for name in content[task].keys() & definitions.names(task):
-                content[task][name] |= {"stands_for": definitions.source_digest(task, name), "settings": None}
+                content[task][name] |= {"cells": definitions.source_digest(task, name), "settings": None}
 
 
 def inherit(run: Run, entries: Iterable[Entry]) -> None:
@@ -50,7 +50,9 @@ def adopt_entries(run: Run, entries: list[Entry]) -> None:
             if len(found) == 1 or (found and found[0].about["training"]["seconds"]):
                 method, first = board.method(name), run.settings["seed"]
                 seeds = enumerate(found[: run.settings["seeds"]], first)
-                board.file_away(name, [board.scored(name, seed, method, entry) for seed, entry in seeds])
+                board.ledger.file_away(
+                    name, [board.scored(name, seed, method, entry) for seed, entry in seeds]
+                )
             elif found:
                 board.results(name)
     adopt(run)

@@ -9,10 +9,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,35 +20,18 @@ from sklearn.base import clone
 from lib import __version__
 from lib.data.vectors import WordVectors
 from lib.errors import StudyError, TooLittleData
-from lib.study import definitions, records, result_files, status, storage, variants
+from lib.study import definitions, records, status, variants
 from lib.study.cache import Entry, read_entry
 from lib.study.definitions import Experiment
 from lib.study.fingerprint import UnknownCode, fingerprint
 from lib.study.inputs import SPLIT_BY
+from lib.study.records import Ledger, Result
 from lib.study.statistics import Estimate
 from lib.study.steps import InPlace
 from lib.training.method import is_estimator, parts
 
 if TYPE_CHECKING:
     from lib.study.workbench import Study
-
-
-@dataclass(eq=False)
-class Result:
-    """One method at one training seed."""
-
-    label: str
-    seed: int
-    file: Path  # its predictions
-    folder: Path | None  # its entry in the cache
-    facts: dict[str, Any]  # its times and history, and the version that made it
-    rows: list[dict[str, Any]] = field(default_factory=list)
-    is_stored: bool = False  # read from the run's files, not the cache
-
-    @cached_property
-    def found(self) -> dict[str, np.ndarray]:
-        with np.load(self.file) as file:
-            return dict(file)
 
 
 class Board:
@@ -64,6 +44,7 @@ class Board:
 
     def __init__(self, study: Study) -> None:
         self.study, self.inputs, self.cache, self.folder = study, study.inputs, study.cache, study.run.folder
+        self.ledger = Ledger(self.folder, self.cache.folder, self.name, self.saved_model)
         self.skipped: dict[str, str] = {}
         self.own: list[str] = []  # the reader's methods
         self.variants: dict[str, dict[str, list[Result]]] = {}  # all that were tried, by name and label
@@ -102,7 +83,12 @@ class Board:
     def run(self, name: str, method: Any, **options: Any) -> pd.DataFrame:
         """Fit a method unless it is cached, and score it. Return its main scores."""
         self._enter(name, Experiment(method, options))
-        return self.table(name)
+        try:
+            return self.table(name)
+        except BaseException:  # a method that failed must not fail every later leaderboard too
+            del self._entered[name]
+            self.own = [other for other in self.own if other != name]
+            raise
 
     def add(self, name: str, method: Any) -> None:
         """Enter a method of your own under a new name. It runs when its scores are first asked for."""
@@ -124,7 +110,9 @@ class Board:
             except TooLittleData as reason:
                 self._results[moment], self.skipped[name] = [], f"{name} was skipped: {reason}"
                 if name in self.names and self._is_as_packaged(name):
-                    self._write("skipped", [{"task": self.name, "method": name, "reason": str(reason)}])
+                    self.ledger.add_rows(
+                        "skipped", [{"task": self.name, "method": name, "reason": str(reason)}]
+                    )
                 print(self.skipped[name])
         return self._results[moment]
 
@@ -134,7 +122,7 @@ class Board:
         for name in names:
             now = {result.label: self.results(name) for result in self.results(name)}
             if not self.inputs.is_recut(self.name):  # scores on other splits don't belong side by side
-                found |= {name: now.get(name) or self.stored(name)} | self.variants.get(name, {})
+                found |= {name: now.get(name) or self.ledger.stored(name)} | self.variants.get(name, {})
             found |= now
         return {label: results for label, results in found.items() if results}
 
@@ -184,21 +172,10 @@ class Board:
     def record(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""
         if self.study.settings == self.study.run.settings:
-            self._write(
+            self.ledger.add_rows(
                 table,
                 [r for r in rows if r["method"] in self.names and self.label_of(r["method"]) == r["method"]],
             )
-
-    def stored(self, name: str) -> list[Result]:
-        """What the run recorded under this name, if its predictions are still there."""
-        results = []
-        for kept in records.read(self.folder)[self.name].get(name, {}).get("results", ()):
-            file = records.predictions(self.folder, self.name, name, kept["seed"])
-            folder = self.cache.folder / kept["entry"] if kept["entry"] else None
-            results.append(
-                Result(name, kept["seed"], file, folder, kept["facts"], kept["rows"], is_stored=True)
-            )
-        return results if all(result.file.exists() for result in results) else []
 
     def caption(
         self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False
@@ -263,7 +240,11 @@ class Board:
     def _by_seed(self, method: Any) -> dict[int, Any]:
         """A copy for each training seed. A method that draws no random numbers is run once."""
         first, settings = self.study.settings["seed"], method.get_params() if is_estimator(method) else {}
-        seeds = {name: value for name, value in settings.items() if name.rpartition("__")[2] == "seed"}
+        seeds = {
+            name: value
+            for name, value in settings.items()
+            if name.split("__")[-1] == "seed" and isinstance(value, int)
+        }
         later = {
             first + n: clone(method).set_params(**{name: value + n for name, value in seeds.items()})
             for n in range(1, self.study.settings["seeds"] if seeds else 1)
@@ -294,24 +275,25 @@ class Board:
     def _resolve(self, name: str) -> list[Result]:
         if name in self.own:
             return self._all_seeds(name, name)
-        record, key = records.read(self.folder)[self.name].get(name, {}), self._key(name)
-        if key != record.get("key"):
-            as_packaged = self._is_as_packaged(name)
-            stands_for_it = record.get("stands_for") == definitions.source_digest(self.name, name)
-            if as_packaged and stands_for_it and (stored := self.stored(name)):
-                return stored
-            # Only `question-study run` may put a new result in the place of a recorded one.
-            if not (as_packaged and (stands_for_it or not record or status.under_runner())):
-                original = record.get("settings") or self._packaged._listing(name)
-                results = self._all_seeds(
-                    name, label := variants.label(name, original, self._listing(name), key)
-                )
-                if not self.inputs.is_recut(self.name):
-                    self.variants.setdefault(name, {})[label] = results
-                return results
-        results = self._all_seeds(name, name)
-        if status.under_runner() or not self.stored(name):
-            self.file_away(name, results, key=key, settings=self._listing(name))
+        record, key = self.ledger.record_of(name), self._key(name)
+        if record.get("cells") == definitions.source_digest(self.name, name) and self._is_as_packaged(name):
+            record = self.ledger.settle(name, key, self._listing(name))
+        if key == record.get("stands_for") and (stored := self.ledger.stored(name)):
+            return stored
+        # Only `question-study run` may put a new result in the place of a recorded one.
+        may_record = not record or status.under_runner()
+        if key in (record.get("key"), record.get("stands_for")) or (
+            may_record and self._is_as_packaged(name)
+        ):
+            results = self._all_seeds(name, name)
+            if status.under_runner() or not self.ledger.stored(name):
+                self.ledger.file_away(name, results, key=key, settings=self._listing(name))
+            return results
+        original = record.get("settings") or self._packaged._listing(name)
+        label = variants.label(name, original, self._listing(name), key)
+        results = self._all_seeds(name, label)
+        if not self.inputs.is_recut(self.name):
+            self.variants.setdefault(name, {})[label] = results
         return results
 
     def _all_seeds(self, name: str, label: str) -> list[Result]:
@@ -337,25 +319,6 @@ class Board:
             for row in self.rows(method, result)
         ]
         return result
-
-    def file_away(self, name: str, results: list[Result], **record: Any) -> None:
-        """Make these results the run's own: its rows, its predictions, and any model that can be saved."""
-        for result in results:
-            with storage.replacing(records.predictions(self.folder, self.name, name, result.seed)) as partial:
-                shutil.copyfile(result.file, partial)
-        if results[0].folder and (model := results[0].folder / self.saved_model).is_dir():
-            storage.copy_folder(model, self.folder / self.saved_model)
-        self._write(self.name, [row for result in results for row in result.rows])
-        kept = [
-            {"seed": r.seed, "entry": r.folder and r.folder.name, "facts": r.facts, "rows": r.rows}
-            for r in results
-        ]
-        with records.editing(self.folder) as content:
-            content[self.name][name] = record | {"results": kept}
-
-    def _write(self, table: str, rows: list[dict[str, Any]]) -> None:
-        if rows:
-            result_files.record(self.folder, table, rows, replace=status.under_runner())
 
     def _first(self, name: str) -> Result:
         if not (results := self.results(name)):

@@ -25,7 +25,7 @@ def meaning(code: CodeType) -> Meaning:
     words: list[Any] = [code.co_varnames, code.co_argcount, code.co_kwonlyargcount]
     for guarded in listing.exception_entries:  # type: ignore[attr-defined]
         words.append([bisect_left(offsets, at) for at in (guarded.start, guarded.end, guarded.target)])
-    needed, imports, module = [], [], ""
+    needed, imports, module = list[tuple[str, ...]](), list[tuple[str, str]](), ""
     for n, step in enumerate(steps):
         value = code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
         if step.opcode in dis.hasjrel:

@@ -94,7 +94,7 @@ def _bound(statement: ast.stmt) -> list[str]:
 @cache
 def _entries() -> dict[tuple[str, str], tuple[str, ast.Call, list[ast.stmt]]]:
     """For each task and name: the notebook's number, the call of `run`, and the statements before it."""
-    found = {}
+    found: dict = {}
     for number in sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
         for n, statement in enumerate(statements := _statements(number, "method")):
             match statement:

@@ -12,8 +12,9 @@ from lib.errors import StudyError
 from lib.matching import protocols
 from lib.matching.search import Hits, Matcher
 from lib.study import reported, steps
-from lib.study.board import Board, Result
+from lib.study.board import Board
 from lib.study.display import compare
+from lib.study.records import Result
 from lib.study.statistics import Estimate, ratio
 from lib.training.context import Context, using
 

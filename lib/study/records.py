@@ -1,14 +1,23 @@
-"""`methods.json`: which result stands under each method's name in a run, and what made it."""
+"""`methods.json`: which result stands under each method's name in a run, and what made it.
 
+A record has the cache `key` and the `settings` of its method, and a result for each seed. A result that other code
+made is first tied to its method's `cells`, and from its first use on `stands_for` the key that this code gives.
+"""
+
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lib import __version__
 from lib.errors import StudyError
-from lib.study import storage
+from lib.study import result_files, status, storage
 from lib.study.run import TASK_INPUTS
 
 FORMAT_VERSION = 1
@@ -38,6 +47,78 @@ def editing(folder: Path) -> Iterator[dict[str, Any]]:
         storage.write_json(path(folder), content)
 
 
-def predictions(folder: Path, task: str, name: str, seed: int) -> Path:
-    safe = "".join(letter if letter.isalnum() else "-" for letter in name)
-    return folder / "predictions" / f"{task}-{safe}-{seed}.npz"
+@dataclass(eq=False)
+class Result:
+    """One method at one training seed."""
+
+    label: str
+    seed: int
+    file: Path  # its predictions
+    folder: Path | None  # its entry in the cache
+    facts: dict[str, Any]  # its times and history, and the version that made it
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    is_stored: bool = False  # read from the run's files, not the cache
+
+    @cached_property
+    def found(self) -> dict[str, np.ndarray]:
+        with np.load(self.file) as file:
+            return dict(file)
+
+
+@dataclass
+class Ledger:
+    """One task's recorded results: their rows, their predictions, and any model that can be saved."""
+
+    folder: Path
+    cache: Path
+    task: str
+    saved_model: str
+
+    def record_of(self, name: str) -> dict[str, Any]:
+        return read(self.folder)[self.task].get(name, {})
+
+    def stored(self, name: str) -> list[Result]:
+        """The results under this name, if their predictions are still there."""
+        results = []
+        for kept in self.record_of(name).get("results", ()):
+            file, entry = (
+                self._predictions(name, kept["seed"]),
+                self.cache / kept["entry"] if kept["entry"] else None,
+            )
+            results.append(
+                Result(name, kept["seed"], file, entry, kept["facts"], kept["rows"], is_stored=True)
+            )
+        return results if all(result.file.exists() for result in results) else []
+
+    def file_away(self, name: str, results: list[Result], **record: Any) -> None:
+        for result in results:
+            with storage.replacing(self._predictions(name, result.seed)) as partial:
+                shutil.copyfile(result.file, partial)
+        if results[0].folder and (model := results[0].folder / self.saved_model).is_dir():
+            storage.copy_folder(model, self.folder / self.saved_model)
+        self.add_rows(self.task, [row for result in results for row in result.rows])
+        kept = [
+            {"seed": r.seed, "entry": r.folder and r.folder.name, "facts": r.facts, "rows": r.rows}
+            for r in results
+        ]
+        with editing(self.folder) as content:
+            content[self.task][name] = record | {"results": kept}
+
+    def settle(self, name: str, key: str, settings: dict) -> dict[str, Any]:
+        """From now on, any change to the method's key is an edit."""
+        with editing(self.folder) as content:
+            record = content[self.task][name]
+            record |= {
+                "cells": None,
+                "stands_for": None if key == record.get("key") else key,
+                "settings": settings,
+            }
+        return record
+
+    def add_rows(self, table: str, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            result_files.record(self.folder, table, rows, replace=status.under_runner())
+
+    def _predictions(self, name: str, seed: int) -> Path:
+        safe = "".join(letter if letter.isalnum() else "-" for letter in name)
+        return self.folder / "predictions" / f"{self.task}-{safe}-{seed}.npz"

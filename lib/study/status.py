@@ -66,7 +66,7 @@ class StepReporter:
         self.told = now
         if under_runner():
             Path(os.environ[STATUS_VARIABLE]).write_text(f"{step}\t{detail}", encoding="utf-8")
-        elif "ipykernel" in sys.modules:
+        elif "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
             self._under_cell(step and f"Computing {step}{detail}")
         elif step and total and os.environ.get("RANK", "0") == "0":
             self.line.show(step, detail)

@@ -10,8 +10,9 @@ import pandas as pd
 from lib.data.questions import Questions
 from lib.errors import StudyError
 from lib.study import reported, steps
-from lib.study.board import Board, Result
+from lib.study.board import Board
 from lib.study.display import compare
+from lib.study.records import Result
 from lib.study.statistics import Estimate, ratio
 from lib.tagging import metrics
 from lib.tagging.tagger import OverTexts, Tagger

@@ -91,6 +91,16 @@ def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_
     }
 
 
+def test_an_edit_to_lib_is_not_answered_with_an_old_result(old, monkeypatch):
+    workspace = imported(old)
+    assert len(lib.open_study(workspace=workspace).tagging.scores("linear")) == 1
+    monkeypatch.setattr("lib.tagging.linear.Linear.model", "edited")
+    assert lib.open_study(workspace=workspace).tagging.scores("linear")["version"].tolist() == [
+        "0.1.0",
+        lib.__version__,
+    ]
+
+
 def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
     before = set((workspace := imported(old)).glob("data/cache/*-*/"))

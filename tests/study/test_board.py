@@ -150,8 +150,10 @@ def test_a_method_that_peeks_or_answers_nonsense_is_refused(opened, answer, mess
             assert "tags" not in questions.table
             return answer(questions)
 
+    tagging = opened().tagging
     with pytest.raises(lib.StudyError, match=message):
-        opened().tagging.run("mine", Mine())
+        tagging.run("mine", Mine())
+    assert list(tagging.leaderboard("prior")) == ["prior"]
 
 
 def test_several_seeds_train_several_times_and_the_first_repeats(opened, tmp_path):

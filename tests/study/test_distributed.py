@@ -55,4 +55,4 @@ def test_two_processes_train_what_one_does_and_notebooks_find_it(
 
     Plan(Request(tmp_path / "two", profile="sample", vectors=vectors, changes=CHANGES)).prepare().save()
     monkeypatch.setattr("accelerate.Accelerator", None)
-    assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].entry.folder == two
+    assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].folder == two
