@@ -1,4 +1,4 @@
-"""`open_study`: from a run's name to a `Study` whose work is noted in the run's manifest."""
+"""`open_study`: from a run's name to a `Study`, whichever version made the run."""
 
 import os
 from functools import partial
@@ -8,6 +8,8 @@ from lib.runs import manifest, upgrade
 from lib.runs.planning import Plan, Request
 from lib.study import display
 from lib.study.run import find_run, find_workspace
+from lib.study.settings import RunSettings
+from lib.study.status import under_runner
 from lib.study.workbench import Study
 
 
@@ -24,4 +26,5 @@ def open_study(name: str | None = None, workspace: str | os.PathLike | None = No
             f"`question-study run --name {run.name} --only 01` starts them afresh."
         )
     upgrade.bring_up_to_date(run)
-    return Study(run, partial(manifest.note_step, run))
+    run.settings = RunSettings(run.settings)
+    return Study(run, partial(manifest.note_step, run)) if under_runner() else Study(run)

@@ -12,7 +12,7 @@ from lib.data import downloads
 from lib.errors import StudyError
 from lib.runs import manifest, notebooks, upgrade
 from lib.runs.planning import check_name
-from lib.study import records, storage
+from lib.study import records, result_files, storage
 from lib.study.cache import Entry, files_in, read_entry
 from lib.study.fingerprint import plain_digest
 from lib.study.records import Result
@@ -42,8 +42,13 @@ def export_run(run: Run, path: Path) -> None:
     # Quora's text may not be passed on, and of a vector file only the needed words go along.
     used = dict.fromkeys([*about["steps"], *filter(None, entries)])
     steps = [name for name in used if not name.startswith(("pairs-", "whole-"))]
-    if lost := [name for name in steps if not read_entry(study.cache.folder / name)]:
-        raise StudyError(f"The cache no longer holds {lost[0]}. Run {run.name} again, then export.")
+    lost = {name for name in steps if not read_entry(study.cache.folder / name)}
+    # A sweep or a reader's method can be done without.
+    if needed := sorted(
+        name for name in lost if name in entries or not name.startswith(("tagger-", "matcher-"))
+    ):
+        raise StudyError(f"The cache no longer holds {needed[0]}. Run {run.name} again, then export.")
+    steps = [name for name in steps if name not in lost]
     content = run.content() | {"device": "auto"}
     content["sources"] = {name: {"path": "", "digest": source.digest} for name, source in run.sources.items()}
     description = {"format_version": FORMAT_VERSION, "name": run.name, "run": content, "version": __version__}
@@ -78,7 +83,7 @@ def import_run(path: Path, workspace: Path, name: str | None, pairs: Path | None
             entries = _unpack(archive, workspace / "data" / "cache")
             if "attribution.csv" in archive.namelist():
                 storage.write_text(run.folder / "attribution.csv", archive.read("attribution.csv").decode())
-        for earlier in ("manifest.json", "tagging.csv", "matching.csv"):
+        for earlier in ("manifest.json", *(f"{table}.csv" for table in result_files.KEYS)):
             storage.remove(run.folder / earlier)  # of an earlier import, which may have lacked the pairs
         if about["format_version"] == 1:
             upgrade.adopt_entries(run, entries)

@@ -73,10 +73,9 @@ def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
             study.inputs.vectors(task)
 
     earlier, identity = manifest.read(run.folder), manifest.identity(study)
-    # An imported run is there to be read, whichever code made it.
-    other_code = not run.is_imported and {*earlier.get("code", {}).values()} - {manifest.method_code()}
+    other_code = {*earlier.get("code", {}).values()} - {manifest.method_code()}
     kept = run.folder.with_name(f"{run.name}.previous")
-    if (other_code and whole) or earlier.get("identity", identity) != identity:
+    if (other_code and whole and not run.is_imported) or earlier.get("identity", identity) != identity:
         print(f"The settings, data or code of {run.name} have changed. Its results move to {kept}.")
         for folder in (run.folder, run.figures):
             storage.remove(folder.with_name(kept.name))
@@ -87,6 +86,7 @@ def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
         storage.copy_folder(run.folder, kept)
     run.save()
     upgrade.bring_up_to_date(run)
+    upgrade.note_cells(run)
     manifest.describe(study)
     with manifest.editing(run) as content:
         content["identity"] = identity

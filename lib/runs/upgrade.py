@@ -21,15 +21,27 @@ def bring_up_to_date(run: Run) -> None:
             adopt_entries(run, _left_by_import(run))
         else:
             _adopt_result_files(run)
+        if "cells" not in records.read(run.folder):
+            note_cells(run)
+
+
+def note_cells(run: Run) -> None:
+    """Take the methods' cells, as they now stand, for the run's own."""
+    with records.editing(run.folder) as content:
+        content["cells"] = {
+            task: {name: definitions.source_digest(task, name) for name in definitions.names(task)}
+            for task in TASK_INPUTS
+        }
 
 
 def adopt(run: Run) -> None:
     """This code's keys say nothing about these results, so tie each to its method's cells as they now stand."""
+    note_cells(run)
     with records.editing(run.folder) as content:
         content["opened_with"] = records.RELEASE
         for task in TASK_INPUTS:
             for name in content[task].keys() & definitions.names(task):
-                content[task][name] |= {"cells": definitions.source_digest(task, name), "settings": None}
+                content[task][name] |= {"cells": content["cells"][task][name], "settings": None}
 
 
 def inherit(run: Run, entries: Iterable[Entry]) -> None:
@@ -46,8 +58,7 @@ def adopt_entries(run: Run, entries: list[Entry]) -> None:
     for board in (getattr(study, task) for task in run.tasks):
         for name in board.names:
             found = by_step[f"{board.saved_model} {name}"]
-            # Several entries are seeds if they were trained. If not they are a sweep, which is quick to repeat.
-            if len(found) == 1 or (found and found[0].about["training"]["seconds"]):
+            if _are_seeds(found):
                 method, first = board.method(name), run.settings["seed"]
                 seeds = enumerate(found[: run.settings["seeds"]], first)
                 board.ledger.file_away(
@@ -69,7 +80,7 @@ def _adopt_result_files(run: Run) -> None:
         table, found[task] = result_files.read(run.folder, task), defaultdict(lambda: {"results": []})
         for (name, seed), rows in table.groupby(["method", "seed"], sort=False):
             results, entries = found[task][name]["results"], by_step[f"{kind} {name}"]
-            entry = entries[len(results)] if len(results) < len(entries) <= run.settings["seeds"] else None
+            entry = entries[len(results)] if len(results) < len(entries) and _are_seeds(entries) else None
             facts = {
                 "version": records.FIRST_VERSION,
                 "history": entry.about.get("history", []) if entry else [],
@@ -81,6 +92,11 @@ def _adopt_result_files(run: Run) -> None:
     with records.editing(run.folder) as content:
         content |= found
     adopt(run)
+
+
+def _are_seeds(entries: list[Entry]) -> bool:
+    """Several entries of one name are seeds if they were trained. If not they are a sweep, which is quick to repeat."""
+    return len(entries) == 1 or bool(entries and entries[0].about["training"]["seconds"])
 
 
 def _left_by_import(run: Run) -> list[Entry]:

@@ -49,6 +49,7 @@ class Board:
         self.own: list[str] = []  # the reader's methods
         self.variants: dict[str, dict[str, list[Result]]] = {}  # all that were tried, by name and label
         self._entered: dict[str, tuple[str, Experiment]] = {}  # each with the settings of the time
+        self._labelled: dict[str, str] = {}  # the key that first got each variant's label
         self._defined: dict[tuple[str, str], Experiment] = {}
         self._results: dict[tuple[str, str], list[Result]] = {}
 
@@ -104,12 +105,11 @@ class Board:
     def results(self, name: str) -> list[Result]:
         """A result for each training seed, of the method as it is now. There are none if it was skipped."""
         if (moment := (name, self._settings)) not in self._results:
-            self.skipped.pop(name, None)
             try:
                 self._results[moment] = self._resolve(name)
             except TooLittleData as reason:
                 self._results[moment], self.skipped[name] = [], f"{name} was skipped: {reason}"
-                if name in self.names and self._is_as_packaged(name):
+                if self._is_the_runs(name) and self._is_as_packaged(name):
                     self.ledger.add_rows(
                         "skipped", [{"task": self.name, "method": name, "reason": str(reason)}]
                     )
@@ -157,6 +157,13 @@ class Board:
             else pd.DataFrame(columns=["method", "train_loss", "step", "epoch", "bce"])
         )
 
+    def last_check(self, name: str) -> pd.Series:
+        """The end of one method's history: its step, its epoch and its validation scores."""
+        history = self._first(name).facts["history"]
+        return pd.Series(
+            dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
+        )
+
     def trial(self, name: str, method: Any, **options: Any) -> Result:
         """Run a method through the cache without entering it, as one point of a sweep."""
         return self._computed(name, name, self.study.settings["seed"], method, options)
@@ -172,10 +179,10 @@ class Board:
     def record(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""
         if self.study.settings == self.study.run.settings:
-            self.ledger.add_rows(
-                table,
-                [r for r in rows if r["method"] in self.names and self.label_of(r["method"]) == r["method"]],
-            )
+            rows = list(rows)
+            names = {row["method"] for row in rows}
+            unedited = {name for name in names if self._is_the_runs(name) and self.label_of(name) == name}
+            self.ledger.add_rows(table, [row for row in rows if row["method"] in unedited])
 
     def caption(
         self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False
@@ -219,7 +226,7 @@ class Board:
         experiment.method = self._adapted(experiment.method)
         self._entered[name] = self._settings, experiment
         self._results = {moment: results for moment, results in self._results.items() if moment[0] != name}
-        if name not in (*self.names, *self.own):
+        if not self._is_the_runs(name) and name not in self.own:
             self.own.append(name)
 
     def _adapted(self, method: Any) -> Any:
@@ -249,7 +256,7 @@ class Board:
             first + n: clone(method).set_params(**{name: value + n for name, value in seeds.items()})
             for n in range(1, self.study.settings["seeds"] if seeds else 1)
         }
-        return {first: method} | later
+        return {first if seeds else self.study.run.settings["seed"]: method} | later
 
     def _key(self, name: str) -> str:
         experiment = self._experiment(name)
@@ -269,19 +276,23 @@ class Board:
         """The board on which every method is as its notebook and the run's settings have it."""
         return getattr(self.study.untouched, self.name)
 
+    def _is_the_runs(self, name: str) -> bool:
+        return name in self.names and self.ledger.knows(name)
+
     def _is_as_packaged(self, name: str) -> bool:
         return self._key(name) == self._packaged._key(name)
 
     def _resolve(self, name: str) -> list[Result]:
-        if name in self.own:
+        if not self._is_the_runs(name):
             return self._all_seeds(name, name)
         record, key = self.ledger.record_of(name), self._key(name)
-        if record.get("cells") == definitions.source_digest(self.name, name) and self._is_as_packaged(name):
+        cells = definitions.source_digest(self.name, name)
+        if record.get("cells") == cells and self._is_as_packaged(name):
             record = self.ledger.settle(name, key, self._listing(name))
         if key == record.get("stands_for") and (stored := self.ledger.stored(name)):
             return stored
         # Only `question-study run` may put a new result in the place of a recorded one.
-        may_record = not record or status.under_runner()
+        may_record = status.under_runner() or (not record and self.ledger.knows(name, cells))
         if key in (record.get("key"), record.get("stands_for")) or (
             may_record and self._is_as_packaged(name)
         ):
@@ -291,6 +302,8 @@ class Board:
             return results
         original = record.get("settings") or self._packaged._listing(name)
         label = variants.label(name, original, self._listing(name), key)
+        if self._labelled.setdefault(label, key) != key:  # as after two edits of a function that is new
+            label = f"{label[:-1]}, {key[:4]})"
         results = self._all_seeds(name, label)
         if not self.inputs.is_recut(self.name):
             self.variants.setdefault(name, {})[label] = results

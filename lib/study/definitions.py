@@ -6,7 +6,8 @@ To get one without its notebook, only the statements that it depends on are exec
 
 import ast
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -16,6 +17,8 @@ from lib.errors import StudyError
 from lib.study import bytecode
 from lib.study.fingerprint import plain_digest
 from lib.study.run import NOTEBOOKS, TASK_INPUTS
+
+MAGIC = re.compile(r"^%time +|^[%!].*", re.MULTILINE)
 
 
 @dataclass
@@ -35,9 +38,9 @@ def experiment(task: str, name: str, given: dict[str, Any]) -> Experiment:
 
 def defined(number: str, name: str, given: dict[str, Any] | None = None) -> Any:
     """A class, function or value from a notebook's `method` cells."""
-    statements = _statements(number, "method")
+    statements = _statements(number)
     if not any(name in _bound(statement) for statement in statements):
-        raise StudyError(f"No `method` cell of notebook {number} defines {name}.")
+        raise StudyError(f"Notebook {number} doesn't define {name}.")
     return _evaluate(number, statements, [ast.parse(name, mode="eval").body], given or {})[0]
 
 
@@ -46,21 +49,28 @@ def names(task: str) -> list[str]:
 
 
 def parameters(number: str) -> list[str]:
-    return [name for statement in _statements(number, "parameters") for name in _bound(statement)]
+    return [name for statement, tags in _code(number) if "parameters" in tags for name in _bound(statement)]
 
 
 def source_digest(task: str, name: str) -> str:
     """A hash of the statements that make a method, which needs none of them to be executed."""
-    _, call, before = _entries()[task, name]
-    return plain_digest([ast.dump(node) for node in [*_needed(before, [call], ["study"]), call]])
+    number, call, before = _entries()[task, name]
+    return plain_digest(
+        [ast.dump(node) for node in [*_needed(before, [call], ["study", *parameters(number)]), call]]
+    )
 
 
 def _evaluate(number: str, statements: list[ast.stmt], wanted: list[ast.expr], given: dict[str, Any]) -> list:
     given = {name: given[name] for name in ("study", *parameters(number)) if name in given}
     scope, file = {"__name__": f"notebook {number}", **given}, f"<notebook {number}>"
-    for statement in _needed(statements, wanted, given):
-        exec(compile(ast.Module([statement], []), file, "exec"), scope)
-    return [eval(compile(ast.Expression(expression), file, "eval"), scope) for expression in wanted]
+    try:
+        for statement in _needed(statements, wanted, given):
+            exec(compile(ast.Module([statement], []), file, "exec"), scope)
+        return [eval(compile(ast.Expression(expression), file, "eval"), scope) for expression in wanted]
+    except NameError as error:
+        raise StudyError(
+            f"Notebook {number}, as it was last saved, doesn't run from top to bottom: {error}."
+        ) from error
 
 
 def _needed(statements: list[ast.stmt], wanted: Iterable[ast.expr], given: Iterable[str]) -> list[ast.stmt]:
@@ -87,8 +97,33 @@ def _bound(statement: ast.stmt) -> list[str]:
         return [statement.name]
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return [(alias.asname or alias.name).partition(".")[0] for alias in statement.names]
-    targets = statement.targets if isinstance(statement, ast.Assign) else []
-    return [node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
+    match statement:
+        case ast.Assign(targets):
+            changed = targets
+        case (
+            ast.AugAssign(target)
+            | ast.AnnAssign(target)
+            | ast.Expr(ast.Call(ast.Attribute(target, "set_params")))
+        ):
+            changed = [target]
+        case ast.If() | ast.For():
+            inner = (node for node in ast.iter_child_nodes(statement) if isinstance(node, ast.stmt))
+            return [name for each in inner for name in _bound(each)]
+        case _:
+            changed = []
+    return [name for target in changed for name in _changed_by(target)]
+
+
+def _changed_by(target: ast.expr) -> list[str]:
+    """`a, b.c[d] = ...` changes a and b."""
+    match target:
+        case ast.Name(name):
+            return [name]
+        case ast.Tuple(members) | ast.List(members):
+            return [name for member in members for name in _changed_by(member)]
+        case ast.Attribute(owner) | ast.Subscript(owner) | ast.Starred(owner):
+            return _changed_by(owner)
+    return []
 
 
 @cache
@@ -96,7 +131,7 @@ def _entries() -> dict[tuple[str, str], tuple[str, ast.Call, list[ast.stmt]]]:
     """For each task and name: the notebook's number, the call of `run`, and the statements before it."""
     found: dict = {}
     for number in sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
-        for n, statement in enumerate(statements := _statements(number, "method")):
+        for n, statement in enumerate(statements := _statements(number)):
             match statement:
                 case ast.Expr(
                     ast.Call(ast.Attribute(ast.Name(task), "run"), [ast.Constant(str(name)), _]) as call
@@ -106,13 +141,24 @@ def _entries() -> dict[tuple[str, str], tuple[str, ast.Call, list[ast.stmt]]]:
 
 
 @cache
-def _statements(number: str, tag: str) -> list[ast.stmt]:
-    return [statement for cell in _cells(number, tag) for statement in cell.body]
+def _statements(number: str) -> list[ast.stmt]:
+    """Those of the `method` cells, and from other cells what they lack, such as a reader's new function."""
+    tagged = {name for statement, tags in _code(number) if "method" in tags for name in _bound(statement)}
+    return [
+        statement
+        for statement, tags in _code(number)
+        if "method" in tags or (_bound(statement) and tagged.isdisjoint(_bound(statement)))
+    ]
 
 
-def _cells(number: str, tag: str) -> Iterator[ast.Module]:
+@cache
+def _code(number: str) -> list[tuple[ast.stmt, list[str]]]:
+    """A notebook's statements, each with its cell's tags."""
+    found = []
     for path in sorted(NOTEBOOKS.glob(f"{number}_*.ipynb"))[:1]:
         for cell in json.loads(path.read_bytes())["cells"]:
-            if cell["cell_type"] == "code" and tag in cell["metadata"].get("tags", ()):
+            if cell["cell_type"] == "code":
                 with suppress(SyntaxError):  # a cell saved in mid-edit must not stop the other notebooks
-                    yield ast.parse("".join(cell["source"]))
+                    statements = ast.parse(MAGIC.sub("", "".join(cell["source"]))).body
+                    found += [(statement, cell["metadata"].get("tags", [])) for statement in statements]
+    return found

@@ -30,6 +30,7 @@ BOOKKEEPING = (
     "lib.training.checkpoint",
     "lib.training.context",
 )
+HANDLE_SETTINGS = ("__repr__", "__setattr__")  # the settings themselves count, not how they are shown or set
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
@@ -163,7 +164,7 @@ def _follow(thing: Any, attributes: list[str]) -> Any:
 def _is_written(name: str, member: Any) -> bool:
     """False for what Python, dataclasses and scikit-learn add to a class."""
     if isinstance(member, types.FunctionType):
-        return name != "__repr__" and not member.__code__.co_qualname.startswith("__create_fn__")
+        return name not in HANDLE_SETTINGS and not member.__code__.co_qualname.startswith("__create_fn__")
     is_accessor = hasattr(type(member), "__get__") and not (
         callable(member) or isinstance(member, property | cached_property | classmethod)
     )

@@ -92,11 +92,11 @@ def figure(
             share = foot / (size[1] + foot)
             canvas.get_layout_engine().set(rect=(0, share, 1, 1 - share))  # type: ignore[union-attr, call-arg]
             canvas.text(0.01, 0.01, "\n".join(lines), size=7.5, color="#555555", va="bottom")
-            with storage.replacing(path()) as partial:
+            with storage.replacing(file := path()) as partial:
                 _save_small(canvas, partial)
         finally:
             plt.close(canvas)
-    display(Image(path().read_bytes(), alt=title, width=round(size[0] * 90)))
+    display(Image(file.read_bytes(), alt=title, width=round(size[0] * 90)))
 
 
 def _save_small(canvas: Any, path: Path) -> None:

@@ -31,7 +31,7 @@ def path(folder: Path) -> Path:
 
 
 def read(folder: Path) -> dict[str, Any]:
-    """For each task, a record for each method; and under `inherited`, the steps that came with an import."""
+    """For each task, a record for each method; the notebooks' `cells`; and the steps `inherited` by an import."""
     blank = {"format_version": FORMAT_VERSION, "opened_with": RELEASE, "inherited": {}}
     content = blank | {task: {} for task in TASK_INPUTS} | storage.read_json(path(folder), {})
     if content["format_version"] > FORMAT_VERSION:
@@ -77,6 +77,11 @@ class Ledger:
     def record_of(self, name: str) -> dict[str, Any]:
         return read(self.folder)[self.task].get(name, {})
 
+    def knows(self, name: str, cells: str | None = None) -> bool:
+        """Whether the notebooks had this method, with these cells, when the run was made. A later save is an edit."""
+        known = read(self.folder).get("cells", {}).get(self.task)
+        return known is None or (name in known and cells in (None, known[name]))
+
     def stored(self, name: str) -> list[Result]:
         """The results under this name, if their predictions are still there."""
         results = []
@@ -116,8 +121,12 @@ class Ledger:
         return record
 
     def add_rows(self, table: str, rows: list[dict[str, Any]]) -> None:
+        """Outside `question-study run`, only for methods that the table lacks."""
+        if not status.under_runner():
+            present = set(result_files.read(self.folder, table)["method"])
+            rows = [row for row in rows if row["method"] not in present]
         if rows:
-            result_files.record(self.folder, table, rows, replace=status.under_runner())
+            result_files.record(self.folder, table, rows)
 
     def _predictions(self, name: str, seed: int) -> Path:
         safe = "".join(letter if letter.isalnum() else "-" for letter in name)

@@ -31,19 +31,15 @@ def read(folder: Path, table: str) -> pd.DataFrame:
         return pd.DataFrame(columns=KEYS[table])
 
 
-def record(
-    folder: Path, table: str, rows: Sequence[dict[str, Any]], *, whole: bool = False, replace: bool = True
-) -> None:
-    """Add rows, in place of the `whole` table, or of earlier ones with the same keys if they may `replace` them."""
+def record(folder: Path, table: str, rows: Sequence[dict[str, Any]], *, whole: bool = False) -> None:
+    """Add rows, in place of any earlier ones with the same keys, or of the `whole` table."""
     path, new = folder / f"{table}.csv", pd.DataFrame(rows).map(_as_stored)
     with storage.lock(path):
         earlier = read(folder, table)
         if len(earlier) and not whole:
             both = pd.concat([earlier, new], ignore_index=True)
             first_seen = both.groupby(KEYS[table], sort=False, dropna=False).ngroup()
-            new = both.loc[
-                first_seen.drop_duplicates(keep="last" if replace else "first").sort_values().index
-            ]
+            new = both.loc[first_seen.drop_duplicates(keep="last").sort_values().index]
         storage.write_text(path, new.to_csv(index=False, lineterminator="\n"))
 
 

@@ -35,6 +35,15 @@ class Settings(dict):
             super().__setitem__(key, checked(self, key, text))
 
 
+class RunSettings(dict):
+    """The settings that a run's results were made with, against which a change is seen."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        raise StudyError(
+            f"A run's own settings stay as they are. Set {key} in the `parameters` cell, or in `study.settings`."
+        )
+
+
 def checked(settings: dict[str, Any], key: str, text: str, flag: str = "") -> Any:
     if key not in settings:
         close = difflib.get_close_matches(key, settings, 1)

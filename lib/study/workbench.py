@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from lib.errors import StudyError
 from lib.study import definitions, records
 from lib.study.cache import Cache, Entry
 from lib.study.forecast import notebook_seconds
 from lib.study.inputs import Inputs
 from lib.study.run import TASK_INPUTS, Run, choose_device
 from lib.study.settings import Settings
-from lib.study.status import StepReporter, duration
+from lib.study.status import StepReporter, duration, under_runner
 
 if TYPE_CHECKING:
     from lib.study.board import Board
@@ -82,16 +83,28 @@ class Study:
         """Check a notebook's parameters, take them as the settings, and say what is about to run."""
         from lib.study.display import say
 
-        for name in definitions.parameters(notebook):
-            if name in variables and name in self.settings:
-                self.settings[name] = variables[name]
-                variables[name] = self.settings[name]  # papermill may have passed a number as text
-        changed = [f"`{key}`" for key, value in self.settings.items() if value != self.run.settings[key]]
+        names = [
+            name for name in definitions.parameters(notebook) if name in variables and name in self.settings
+        ]
+        for name in names:
+            self.settings[name] = variables[name]
+            variables[name] = self.settings[name]  # papermill may have passed a number as text
+        changed = ", ".join(
+            f"`{key}`" for key, value in self.settings.items() if value != self.run.settings[key]
+        )
+        if changed and under_runner():
+            raise StudyError(
+                f"The `parameters` cell changes {changed}, and a run has one value for all its notebooks. "
+                "Put the cell back as it was, and use --set KEY=VALUE."
+            )
         say(
-            f"This is the `{self.run.profile}` profile, on {self.data}. After the notebooks before it, this one "
-            f"computes for roughly {duration(self.forecast()[notebook])} on two cores the first time, and from "
-            "then on reads the cache.",
-            f"What depends on {', '.join(changed)} is a variant, and is not recorded." if changed else "",
+            f"This is the `{self.run.profile}` profile, on {self.untouched.data}. After the notebooks before it, "
+            f"this one computes for roughly {duration(self.untouched.forecast()[notebook])} on two cores the first "
+            "time, and from then on reads the cache."
+        )
+        say(
+            ", ".join(f"`{name} = {self.settings[name]!r}`" for name in names) + ".",
+            changed and f"What depends on {changed} is a variant, and is not recorded.",
         )
 
     def defined(self, notebook: str, name: str) -> Any:
@@ -116,11 +129,13 @@ class Study:
         size: tuple[float, float] = (8, 3.6),
         **layout: Any,
     ) -> AbstractContextManager[Any]:
-        """Axes to draw on. The figure is shown, and saved in `figures/<run>/`, or after an edit in its `edited/`."""
+        """Axes to draw on. The figure is shown, and saved in `figures/<run>/`, but never over the run's own."""
         from lib.study import plots
 
         def path() -> Path:  # the drawing itself may run a variant
-            return self.run.figures / ("edited" if self.is_edited else "") / f"{name}.png"
+            usual = self.run.figures / f"{name}.png"
+            is_the_runs = not self.is_edited and (under_runner() or not usual.exists())
+            return usual if is_the_runs else usual.parent / "edited" / usual.name
 
         return plots.figure(path, title, caption, panels, size, **layout)
 

@@ -61,6 +61,14 @@ class NetworkTagger(Tagger):
         self.rate, self.head_rate, self.warm_up = rate, head_rate, warm_up
         self.checks, self.patience, self.accumulate, self.seed = checks, patience, accumulate, seed
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`tagger.width = 8` would be lost in a copy, so it goes where `set_params` puts it."""
+        is_design = "design" in vars(self) and name not in self._get_param_names()
+        if is_design and name in {*self.design, *inspect.signature(self.network).parameters}:
+            self.design[name] = value
+        else:
+            super().__setattr__(name, value)
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | self.design
 

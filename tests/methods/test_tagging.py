@@ -116,6 +116,8 @@ def test_a_network_takes_its_design_through_clone_and_set_params(random_vectors)
         "1 x 4 BiLSTM, on random 16-d",
         "1 x 8 BiLSTM, dense 6, on random 16-d",
     )
+    first.width = 5
+    assert first.but(layers=2).model == "2 x 5 BiLSTM, on random 16-d"
     with pytest.raises(ValueError, match="widht"):
         first.set_params(widht=8)
 

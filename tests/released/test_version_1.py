@@ -101,6 +101,13 @@ def test_an_edit_to_lib_is_not_answered_with_an_old_result(old, monkeypatch):
     ]
 
 
+def test_the_notebooks_run_on_an_old_run_that_has_lost_its_cache(old, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
+    before = (old / "results/old/tagging.csv").read_text()
+    assert main([f"--workspace={old}", "--name=old", "--only=04"]) == 0
+    assert (old / "results/old/tagging.csv").read_text() == before and not [*old.glob("data/cache/tagger-*")]
+
+
 def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
     before = set((workspace := imported(old)).glob("data/cache/*-*/"))

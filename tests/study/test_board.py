@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from nbformat import v4
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -9,8 +10,10 @@ from sklearn.svm import LinearSVC
 
 import lib
 from lib.errors import TooLittleData
+from lib.runs import notebooks
 from lib.runs.planning import Plan, Request
 from lib.study import definitions, plots, result_files
+from lib.study.run import NOTEBOOKS
 from lib.study.status import STATUS_VARIABLE
 from lib.tagging.linear import Linear
 
@@ -88,6 +91,60 @@ def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(opene
     assert opened().tagging.scores("linear").index.tolist() == ["linear"] and recorded(study) != before
 
 
+@pytest.fixture
+def save_edit(monkeypatch, tmp_path):
+    """Edits the packaged notebook 02, as JupyterLab's autosave does in a checkout."""
+
+    def forget():
+        for remembered in (definitions._code, definitions._statements, definitions._entries):
+            remembered.cache_clear()
+
+    def save(old, new, cell_before="pass"):
+        notebook = notebooks.read(NOTEBOOKS / "02_knn.ipynb")
+        (n,) = (n for n, cell in enumerate(notebook.cells) if old in cell.source)
+        notebook.cells[n].source = notebook.cells[n].source.replace(old, new)
+        notebook.cells.insert(n, v4.new_code_cell(cell_before))
+        notebooks.write(tmp_path / "notebooks" / "02_knn.ipynb", notebook)
+        monkeypatch.setattr(definitions, "NOTEBOOKS", tmp_path / "notebooks")
+        forget()
+
+    yield save
+    forget()
+
+
+LINEAR = 'tagging.run("linear", Linear(epochs=2, seed=seed))'
+
+
+def test_what_is_saved_after_the_run_was_made_reaches_no_file(opened, save_edit):
+    opened()
+    save_edit(LINEAR, 'tagging.run("linear", Linear(epochs=1))\ntagging.run("mine", Linear(epochs=3))')
+    study = opened()
+    edited, mine = study.tagging.scores("linear", "mine").index
+    assert edited.startswith("linear (variant") and mine == "mine" and not recorded(study)
+
+
+def test_a_method_is_found_by_name_past_magics_and_with_a_helper_from_a_new_cell(opened, save_edit):
+    cell = '%%time\nmodel = Linear()\nmodel.set_params(epochs=few())\n%time tagging.run("linear", model)'
+    save_edit(LINEAR, cell, "def few():\n    return 7")
+    assert opened().tagging.method("linear").epochs == 7
+    save_edit(LINEAR, cell)
+    with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'"):
+        opened().tagging.method("linear")
+
+
+def test_a_runs_own_settings_cannot_be_changed_by_hand(opened, monkeypatch, tmp_path):
+    with pytest.raises(lib.StudyError, match="`parameters` cell"):
+        opened().run.settings["seed"] = 1
+    monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
+    with pytest.raises(lib.StudyError, match="use --set"):
+        opened().start("03", {"lstm_width": 8})
+
+
+def test_a_variant_names_a_setting_of_its_vectors(opened):
+    (study := opened()).settings["word2vec_epochs"] = 1
+    assert study.tagging.label_of("dense-word2vec") == "dense-word2vec (variant: reader__vectors__epochs=1)"
+
+
 def test_other_splits_are_not_shown_beside_the_runs_own(opened):
     study = opened()
     study.tagging.scores("prior")
@@ -158,7 +215,7 @@ def test_a_method_that_peeks_or_answers_nonsense_is_refused(opened, answer, mess
 
 def test_several_seeds_train_several_times_and_the_first_repeats(opened, tmp_path):
     one = opened()
-    one.run.settings["seeds"], one.run.name = 3, "three"
+    one.run.settings, one.run.name = one.run.settings | {"seeds": 3}, "three"
     one.run.save()
     three = opened().tagging
     assert len(three.results("prior")) == 1

@@ -26,12 +26,27 @@ def test_imports_run_one_way(part):
     assert set(re.findall(r"from lib\.(\w+)", source)) <= {part, "errors", *MAY_IMPORT[part]}
 
 
+def test_the_studys_methods_need_only_their_method_cells():
+    for number, call, before in definitions._entries().values():
+        needed = definitions._needed(before, [call], ["study", *definitions.parameters(number)])
+        tags = dict(definitions._code(number))
+        assert all("method" in tags[statement] for statement in needed), ast.unparse(call)
+
+
+@pytest.mark.parametrize(("number", "name"), [("03", "BiLstm"), ("05", "FineTuned"), ("07", "find_misses")])
+def test_getting_a_class_or_function_opens_no_run(monkeypatch, number, name):
+    monkeypatch.setattr("lib.opening.open_study", None)
+    assert definitions.defined(number, name).__name__ == name
+
+
 def test_every_setting_is_a_parameter_of_a_notebook_that_takes_the_runs_value():
     found = set()
     for path in notebooks.select():
         (cell,) = (cell for cell in notebooks.read(path).cells if "parameters" in notebooks.tags(cell))
         names = definitions.parameters(path.name[:2])
-        assert cell.source.splitlines() == [f'{name} = settings["{name}"]' for name in names]
+        assert [line.partition("  #")[0] for line in cell.source.splitlines()] == [
+            f'{name} = settings["{name}"]' for name in names
+        ]
         found.update(names)
     assert found == set(load_settings("laptop"))
 
