@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import zip_longest
 from pathlib import Path
+
+import regex
 
 TITLE_WORDS = 35
 BODY_WORDS = 300
@@ -24,18 +27,35 @@ _SIGNS_TO_KEEP = {
 }
 _ASCII_PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 _ONLY_WORDS = bytes.maketrans(b"PHD" + _ASCII_PUNCTUATION, b"+#." + b" " * len(_ASCII_PUNCTUATION))
-_OTHER_PUNCTUATION = re.compile(r"[^\x00-\x7f](?<!\w)")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+# Patterns for `regex`, which knows scripts and marks. A mark after a letter is part of the word.
+_OTHER_PUNCTUATION = r"[^\x00-\x7f\p{L}\p{N}\p{M}]|\p{M}(?<![\p{L}\p{M}].)\p{M}*"
+_ACCENTS = r"\p{M}(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}].)\p{M}*"  # writers often leave these out
+_UNSPACED = r"(?:[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]\p{M}*)+"
 _HUMP = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_IDENTIFIER = re.compile(r"\w+(?:[.\-]\w+)*(?:#|\+\+)?|\.(?<!\w\.)\w+|[$@]\w+|=>|->|::|<-|%>%|<\?|\{\{|</")
+IDENTIFIER = re.compile(r"\w+(?:[.\-]\w+)*(?:#|\+\+)?|\.(?<!\w\.)\w+|[$@]\w+|=>|->|::|<-|%>%|<\?|\{\{|</")
 
 
 def strip_accents(text: str) -> str:
-    return text if text.isascii() else _NOT_ASCII.sub(_without_accents, text.replace("’", "'"))
+    """`café` becomes `cafe`. Marks that make another word stay, such as Hindi vowels and Japanese voicing."""
+    if text.isascii():
+        return text
+    apart = unicodedata.normalize("NFKD", text.replace("’", "'"))
+    return unicodedata.normalize("NFC", regex.sub(_ACCENTS, "", apart))
 
 
-def _without_accents(found: re.Match) -> str:
-    return "".join(c for c in unicodedata.normalize("NFKD", found.group()) if not unicodedata.combining(c))
+def with_spaces(text: str) -> str:
+    """Chinese, Japanese, Thai and the like mark no words, so each pair of characters stands in for one."""
+    return regex.sub(_UNSPACED, _character_pairs, unicodedata.normalize("NFC", text))
+
+
+def _character_pairs(run: regex.Match) -> str:
+    characters, words = regex.findall(r"\X", run.group()), []
+    for first, second in zip_longest(characters, characters[1:]):
+        if len(characters) == 1 or regex.match(r"\p{Han}", first):  # these have a meaning alone
+            words.append(first)
+        if second:
+            words.append(first + second)
+    return f" {' '.join(words)} "
 
 
 def expand_contractions(text: str) -> str:
@@ -62,22 +82,31 @@ def _spelled_out(word: str) -> str:
 
 def tagging_words(text: str) -> list[str]:
     """The tagging report's cleaning. `c#`, `c++` and `.net` stay whole."""
-    text = expand_contractions(strip_accents(text).lower())
+    return english_words(_other_scripts(strip_accents(text)))
+
+
+def english_words(text: str) -> list[str]:
+    text = expand_contractions(text.lower())
     for stand_in, sign in _SIGNS_TO_KEEP.items():
         text = sign.sub(stand_in, text)
     return _plain_words(text)
 
 
+def _other_scripts(text: str) -> str:
+    """Put a space wherever a word ends without ASCII punctuation."""
+    return text if text.isascii() else with_spaces(regex.sub(_OTHER_PUNCTUATION, " ", text))
+
+
 def _plain_words(text: str) -> list[str]:
-    """Runs of letters and digits. A table over bytes is several times quicker than a pattern."""
-    if not text.isascii():
-        text = _OTHER_PUNCTUATION.sub(" ", text)
+    """Cut at ASCII punctuation. A table over bytes is several times quicker than a pattern."""
     return text.encode().translate(_ONLY_WORDS).decode().split()
 
 
 def identifiers(text: str) -> list[str]:
     """Words as a programmer reads them: dotted names, `$variables` and telling operators stay whole."""
-    return _IDENTIFIER.findall(text)
+    return (
+        IDENTIFIER.findall(text) if text.isascii() else regex.findall(IDENTIFIER.pattern, with_spaces(text))
+    )
 
 
 def identifier_parts(identifier: str) -> list[str]:
@@ -91,7 +120,7 @@ def identifier_parts(identifier: str) -> list[str]:
 def matching_words(text: str, *, drop_stop_words: bool = True, stem: bool = False) -> list[str]:
     """The matching report's cleaning. Stop words go before punctuation does, so "it?" survives."""
     kept = [word for word in text.lower().split() if not (drop_stop_words and word in STOP_WORDS)]
-    words = _plain_words(" ".join(kept))
+    words = _plain_words(_other_scripts(" ".join(kept)))
     return [_stem(word) for word in words] if stem else words
 
 

@@ -1,6 +1,6 @@
 """TF-IDF that understands code, with a linear model on top."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,9 +15,9 @@ from lib.tagging.informative import informativeness
 from lib.tagging.tagger import Tagger, log_odds, with_validation
 
 
-def code_counts(texts: Iterable[str]) -> tuple[list[str], csr_array]:
+def code_counts(texts: Iterable[str], split: Callable = identifiers) -> tuple[list[str], csr_array]:
     """Counts of words as `identifier_parts` gives them. Each distinct identifier is taken apart once."""
-    names, uses = count_words(identifiers(text) for text in texts)
+    names, uses = count_words(map(split, texts))
     words, parts = count_words(identifier_parts(name) for name in names)
     return words, uses @ parts
 
@@ -66,10 +66,11 @@ class Linear(Tagger):
     epochs: int = 2
     seed: int = 0
     model = "code-aware TF-IDF, linear softmax"
+    split = staticmethod(identifiers)
 
     def fit(self, train: Questions, validation: Questions | None = None) -> Self:
         train, validation = with_validation(train, validation)
-        words, counts = code_counts([*train.table["title"], *train.table["text"]])
+        words, counts = code_counts([*train.table["title"], *train.table["text"]], self.split)
         common = np.flatnonzero((counts > 0).sum(axis=0) >= (3 if len(train) > 5000 else 2))
         self.words = [words[n] for n in common]
         views = self._views(counts[:, common])
@@ -80,7 +81,7 @@ class Linear(Tagger):
         return self
 
     def features(self, questions: Questions) -> csr_array:
-        words, counts = code_counts([*questions.table["title"], *questions.table["text"]])
+        words, counts = code_counts([*questions.table["title"], *questions.table["text"]], self.split)
         column = {word: n for n, word in enumerate(words)}
         counts.resize((counts.shape[0], len(words) + 1))  # an empty last column, for the words not met
         return self._weighted(self._views(counts[:, [column.get(w, len(words)) for w in self.words]]))

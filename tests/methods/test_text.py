@@ -18,7 +18,14 @@ from lib.data import text
         ("I can’t, won't, and don't", "i can not will not and do not"),
         ("It's the user's, we're told", "it is the user s we are told"),
         ("print('t') + 'd'", "print t d"),
-        ("Café cafe\u0301 日本語", "cafe cafe 日本語"),
+        ("Café cafe\u0301 ❤️", "cafe cafe"),
+        ("काम कम क्यों है?", "काम कम क्यों है"),
+        ("தமிழ் மொழி", "தமிழ் மொழி"),
+        ("한국어, мой", "한국어 мой"),
+        ("バス、パス、ﾊﾞｽ", "バス パス バス"),
+        ("用C#写", "用 c# 写"),
+        ("日本語", "日 日本 本 本語 語"),
+        ("กินข้าว", "กิน นข้ ข้า าว"),
         ("", ""),
     ],
 )
@@ -35,6 +42,12 @@ def test_identifiers_are_split_at_dots_and_humps():
     assert text.identifier_parts("pd.readCsv") == ["pd.readcsv", "pd", "readcsv", "read", "csv"]
     assert text.identifier_parts("XMLParser") == ["xmlparser", "xml", "parser"]
     assert text.identifier_parts("C++") == ["c++"]
+
+
+def test_every_cleaning_keeps_the_marks_of_a_word_and_cuts_text_without_spaces():
+    for cut in (text.tagging_words, text.matching_words, text.identifiers):
+        assert cut("किताब पढ़ो") == ["किताब", "पढ़ो"]
+        assert cut("テ\u3099ータ") == cut("データ") == ["デー", "ータ"]
 
 
 def test_stop_words_go_before_punctuation():
