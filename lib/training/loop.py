@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from lib.training import checkpoint
 from lib.training.context import current
-
-if TYPE_CHECKING:
-    from accelerate import Accelerator
+from lib.training.precision import computing_in, make_repeatable, precision_for
 
 LOSS_POINTS = 50  # about so many means of the training loss go into a history
 
@@ -74,13 +73,16 @@ def train(
 
     With `validate`, the network ends with the weights that had the lowest validation `bce`.
     """
-    context, engine = current(), _engine()
-    optimiser = _adam(network.to(engine.device), recipe)
+    context, device = current(), _device()
+    optimiser = _adam(network.to(device), recipe)
     rates = [group["lr"] for group in optimiser.param_groups]
     path = context.checkpoints and context.checkpoints / f"{type(network).__name__}.safetensors"
     progress = checkpoint.restore(path, network, optimiser) if path else checkpoint.Progress()
     context.resumed_seconds += progress.seconds
-    shared, stepper = engine.prepare(network, optimiser)
+    make_repeatable(network, device)
+    precision, (rank, processes) = precision_for(network, device), _place()
+    scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
+    shared = DistributedDataParallel(network) if processes > 1 else network
 
     steps, per_epoch = recipe.steps(examples), math.ceil(examples / recipe.batch)
     checks = recipe.checks or min(20, math.ceil(steps / per_epoch))
@@ -92,24 +94,26 @@ def train(
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * recipe.rate_factor(progress.step, steps)
         rows = recipe.rows(progress.step, examples)
-        progress.losses.append(_accumulate(engine, shared.train(), loss, rows, recipe.accumulate))
-        stepper.step()
-        stepper.zero_grad()
+        with computing_in(precision, network, device):
+            progress.losses.append(_accumulate(shared.train(), loss, rows, recipe.accumulate, scaler))
+        scaler.step(optimiser)
+        scaler.update()
+        optimiser.zero_grad()
         progress.step += 1
         progress.seconds = time.monotonic() - started
         context.progress(progress.step, steps)
 
         if validate and progress.step in check_at:
-            scores = validate()
+            with computing_in(precision, network, device):
+                scores = validate()
             if all(scores["bce"] < earlier["bce"] for earlier in progress.checks):
                 weights = checkpoint.trained_weights(network)
                 progress.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
             progress.checks.append({"step": progress.step, **scores})
-        if path and engine.is_main_process and checkpoint.is_due(saved):
+        if path and rank == 0 and checkpoint.is_due(saved):
             checkpoint.save(path, network, optimiser, progress)
             saved = time.monotonic()
-    network.load_state_dict(progress.best, strict=False)
-    engine.unwrap_model(shared, keep_fp32_wrapper=False).eval()
+    network.eval().load_state_dict(progress.best, strict=False)
     return _history(progress, per_epoch)
 
 
@@ -128,30 +132,33 @@ def _history(progress: checkpoint.Progress, per_epoch: int) -> list[dict[str, fl
 def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64) -> np.ndarray:
     """The network's outputs. Processes share the batches, and each row comes back exactly once."""
     device = next(network.eval().parameters()).device
-    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    rank, world = (
-        (torch.distributed.get_rank(), torch.distributed.get_world_size()) if distributed else (0, 1)
-    )
+    rank, world = _place()
     with torch.inference_mode():
         outputs = {
             start: network(torch.from_numpy(inputs[start : start + batch]).to(device)).float().cpu().numpy()
             for start in range(rank * batch, len(inputs), world * batch)
         }
-    if distributed:
+    if world > 1:
         from accelerate.utils import gather_object
 
         outputs = dict(gather_object(list(outputs.items())))
     return np.concatenate([outputs[start] for start in sorted(outputs)])
 
 
-def _engine() -> Accelerator:
-    from accelerate import Accelerator
+def _device() -> torch.device:
+    """Under `torchrun` or `accelerate launch`, this also joins the other processes."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return torch.device(current().device)
+    from accelerate import PartialState
 
-    device = current().device
-    precision = "no"
-    if device == "cuda":
-        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return Accelerator(cpu=device == "cpu", mixed_precision=precision)
+    return PartialState(cpu=current().device == "cpu").device
+
+
+def _place() -> tuple[int, int]:
+    """This process's number, and how many train together."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return 0, 1
 
 
 def _adam(network: nn.Module, recipe: Recipe) -> torch.optim.Adam:
@@ -166,24 +173,27 @@ def _adam(network: nn.Module, recipe: Recipe) -> torch.optim.Adam:
 
 
 def _accumulate(
-    engine: Accelerator,
     network: nn.Module,
     loss: Callable[[nn.Module, np.ndarray], torch.Tensor],
     rows: np.ndarray,
     parts: int,
+    scaler: torch.amp.GradScaler,
 ) -> float:
     """Return the whole batch's mean loss and leave its gradient, whoever computed which part of it."""
-    total = torch.zeros((), device=engine.device)
-    mine = rows[engine.process_index :: engine.num_processes]
+    (rank, processes), total = _place(), torch.zeros((), device=next(network.parameters()).device)
+    mine = rows[rank::processes]
     pieces = np.array_split(mine, max(1, min(parts, len(mine))))
     for n, piece in enumerate(pieces, 1):
-        share = len(piece) * engine.num_processes / len(rows)  # gradients are averaged over processes
-        with engine.no_sync(network) if n < len(pieces) else nullcontext():
+        share = len(piece) * processes / len(rows)  # gradients are averaged over processes
+        waits = isinstance(network, DistributedDataParallel) and n < len(pieces)
+        with network.no_sync() if waits else nullcontext():  # type: ignore[operator]
             # A process with no rows must still take part, so it adds one at weight zero.
             part = loss(network, piece if len(piece) else rows[:1]) * share
-            engine.backward(part)
+            scaler.scale(part).backward()
         total += part.detach()
-    return engine.reduce(total, "sum").item() / engine.num_processes
+    if processes > 1:
+        torch.distributed.all_reduce(total)
+    return total.item() / processes
 
 
 def _out_of_patience(checks: list[dict[str, float]], patience: int) -> bool:

@@ -54,5 +54,5 @@ def test_two_processes_train_what_one_does_and_notebooks_find_it(
         assert len(found["validation"]) == len(splits["validation"])
 
     Plan(Request(tmp_path / "two", profile="sample", vectors=vectors, changes=CHANGES)).prepare().save()
-    monkeypatch.setattr("accelerate.Accelerator", None)
+    monkeypatch.setattr("torch.amp.GradScaler", None)
     assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].folder == two

@@ -160,7 +160,7 @@ def test_the_documented_new_methods_run(workspace, monkeypatch):
 
 def test_a_kept_network_answers_as_it_did_without_training_again(workspace, monkeypatch):
     tagging = lib.open_study(workspace=workspace).tagging
-    monkeypatch.setattr("accelerate.Accelerator", None)
+    monkeypatch.setattr("torch.amp.GradScaler", None)
     for name in ("lstm-word2vec", "bert"):
         answers = tagging.fitted(name).probabilities(tagging.validation)
         np.testing.assert_allclose(answers, tagging.probabilities(name), atol=0.01)
