@@ -20,9 +20,11 @@ from lib.matching.edits import EditModel
 from lib.matching.features import MEANING, WORDING, WordingFeatures, cosines_with_first, meaning_features
 from lib.matching.search import NOTHING, Hits, Matcher
 from lib.matching.sentence import Sbert
+from lib.training import integrity
 from lib.training.loop import Recipe, train
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FILES = ("matcher.json", "matcher.safetensors")
 FEATURES = (*MEANING, *WORDING, "edit model")
 CANDIDATES = 10
 CLOSE = 0.15  # a candidate further below the best cosine than this is not reconsidered
@@ -163,19 +165,22 @@ class Reranker(Matcher):
         about = {"format_version": FORMAT_VERSION, "encoder": self.first.model, "weights": weights}
         (folder / "matcher.json").write_text(json.dumps(about, indent=1), encoding="utf-8")
         (folder / "matcher.safetensors").write_bytes(save({"edits": self.edits.weights}))
+        integrity.seal(folder, FILES)
 
     def load(self, folder: Path) -> Self:
         """Of the panel, only the members that the saved matcher was fitted with stay."""
         try:
             about = json.loads((folder / "matcher.json").read_text(encoding="utf-8"))
-            if about["format_version"] != FORMAT_VERSION:
+            if about["format_version"] > FORMAT_VERSION:
                 raise StudyError(f"{folder} holds a matcher of a later format. Upgrade question-study.")
+            integrity.verify(folder, FILES, about["format_version"])
             weights = dict(about["weights"])
             self.panel = [member for member in self.panel if f"cosine by {member.model}" in weights]
             self.weights = np.array([weights.pop(name) for name in self.features], np.float32)
             if weights:
                 raise ValueError(f"the panel lacks an encoder for its weight {next(iter(weights))!r}")
             self.edits.weights = load_file(folder / "matcher.safetensors")["edits"]
+            integrity.require_finite(self.weights, self.edits.weights)
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise StudyError(
                 f"{folder} is not a whole saved matcher ({error}). `question-study run --only 05` writes it again."

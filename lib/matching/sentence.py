@@ -22,6 +22,7 @@ from lib.training.resumable import resumable
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
 
+LONGEST = 10_000  # characters of a question that are read, which is more than any encoder's tokens hold
 BATCH_TOKENS = 2048
 GROUP_TOKENS = 16 * BATCH_TOKENS  # the most that an interruption loses
 
@@ -41,6 +42,7 @@ class Sbert(Matcher):
         return self.encoder.sentence_transformer()
 
     def text(self, question: str) -> str:
+        question = question[:LONGEST]
         return self.prefix + (" ".join(matching_words(question)) if self.cleaned else question)
 
     def encode(self, texts: list[str], batch: int) -> np.ndarray:
@@ -63,7 +65,8 @@ class Sbert(Matcher):
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are the corpus's embeddings, if they have been kept from an earlier time."""
-        self.vocabulary = set(self.encoder.tokenizer().get_vocab()).union(*map(self._words, corpus))
+        pieces = {piece.lstrip("▁Ġ").lower() for piece in self.encoder.tokenizer().get_vocab()}
+        self.vocabulary = pieces.union(*map(self._words, corpus))
         self.corpus = self._blanked(corpus, self.embed(corpus) if vectors is None else vectors)
         return self
 
@@ -92,7 +95,7 @@ class Sbert(Matcher):
             yield from ((length, rows[start : start + size]) for start in range(0, len(rows), size))
 
     def _words(self, question: str) -> list[str]:
-        return matching_words(strip_accents(question), drop_stop_words=self.cleaned)
+        return matching_words(strip_accents(question[:LONGEST]), drop_stop_words=self.cleaned)
 
     def _blanked(self, questions: Sequence[str], vectors: np.ndarray) -> np.ndarray:
         """An encoder gives even noise a vector. A text with no word that it or the corpus knows gets none."""

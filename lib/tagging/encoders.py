@@ -1,5 +1,6 @@
 """Feeding tokens to a transformer, and the network of the `best` tagger."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from lib.errors import StudyError
 from lib.training.pretrained import Pretrained
 
 PADDING = -1
+SCORING = re.compile(r"[._](query|key|q|k)(_lin|_proj|_bias)?\b|relative_attention_bias")
 
 
 def padded(rows: Iterable[list[int]], count: int, length: int) -> np.ndarray:
@@ -24,7 +27,34 @@ def read(transformer: Any, tokens: torch.Tensor) -> tuple[Any, torch.Tensor]:
     """The transformer's output for padded tokens, and which of its positions hold a token."""
     tokens = tokens[:, : int((tokens != PADDING).sum(dim=1).max())]  # skip columns of padding alone
     is_token = tokens != PADDING
-    return transformer(tokens.clamp(min=0).long(), attention_mask=is_token), is_token
+    return transformer(tokens.clamp(min=0).long(), attention_mask=is_token.long()), is_token
+
+
+def queries_and_keys(transformer: Any) -> list[tuple[nn.Parameter, torch.Tensor]]:
+    """The weights that attention scores come from, each with those of its rows that do so.
+
+    Each family of encoders names them in its own way, and some keep them in one matrix with the values.
+    """
+    found, width = [], transformer.config.hidden_size
+    head = width // transformer.config.num_attention_heads
+    for name, weight in transformer.named_parameters():
+        rows = torch.arange(len(weight))
+        if SCORING.search(name):
+            found.append((weight, rows >= 0))
+        elif ".Wqkv." in name:
+            found.append((weight, rows < 2 * width))
+        elif ".in_proj." in name:
+            found.append((weight, rows // head % 3 < 2))
+    if not found:
+        raise StudyError(f"The queries and keys of a {transformer.config.model_type} model can't be found.")
+    return found
+
+
+def hold_at_zero(weight: nn.Parameter, rows: torch.Tensor) -> None:
+    weight.data[rows] = 0
+    if weight.requires_grad_(not rows.all()).requires_grad:
+        kept = (~rows).view(-1, *[1] * (weight.dim() - 1))
+        weight.register_hook(lambda gradient: gradient * kept.to(gradient.device))
 
 
 class PerTagEncoder(nn.Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -39,16 +40,21 @@ def word_values(questions: Questions, tokenizer: Tokenizer) -> dict[str, float]:
     common = np.flatnonzero(present.sum(axis=0) >= 3)
     words = [words[n] for n in common]
     values = informativeness(present[:, common], questions.labels)
-    costs = [len(word) for word in tokenizer.encode_batch(words, add_special_tokens=False)]
+    costs = [len(word) for word in tokenizer.encode_batch([f" {w}" for w in words], add_special_tokens=False)]
     return {w: float(value / cost**0.5) for w, value, cost in zip(words, values, costs, strict=True) if cost}
 
 
 def telling_tokens(
-    title: str, text: str, room: int, values: dict[str, float], tokens: dict[str, list[int]]
+    title: str,
+    text: str,
+    room: int,
+    values: dict[str, float],
+    tokens: dict[str, list[int]],
+    split: Callable = tagging_words,
 ) -> list[int]:
     """The most valuable body words that fit in `room` tokens: each once, in their own order."""
-    in_title = set(tagging_words(title))
-    words = dict.fromkeys(tagging_words(text[:BODY_CHARACTERS]))
+    in_title = set(split(title))
+    words = dict.fromkeys(split(text[:BODY_CHARACTERS]))
     candidates = [word for word in words if word in values and word not in in_title]
     kept = set()
     for word in sorted(candidates, key=values.__getitem__, reverse=True):
@@ -64,6 +70,8 @@ class TellingTokens(Method):
 
     encoder: Pretrained
     length: int
+    split = staticmethod(tagging_words)
+    before_word = " "  # to RoBERTa and its kin, a piece without one continues the word before
 
     @property
     def model(self) -> str:
@@ -74,7 +82,7 @@ class TellingTokens(Method):
 
     def with_values(self, values: dict[str, float]) -> Self:
         self.source, self.tokenizer, self.values = self.encoder, self.encoder.tokenizer(), values
-        self.word_tokens = {word: self._pieces(word) for word in values}
+        self.word_tokens = {word: self._pieces(self.before_word + word) for word in values}
         return self
 
     def encode(self, questions: Questions) -> np.ndarray:
@@ -82,7 +90,8 @@ class TellingTokens(Method):
 
         def chosen(title: str, text: str) -> list[int]:
             head = [start, *self._pieces(title)[: self.length // 2], end]
-            return head + telling_tokens(title, text, self.length - len(head), self.values, self.word_tokens)
+            room = self.length - len(head)
+            return head + telling_tokens(title, text, room, self.values, self.word_tokens, self.split)
 
         return padded(
             map(chosen, questions.table["title"], questions.table["text"]), len(questions), self.length

@@ -9,14 +9,17 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from lib.errors import StudyError
+from lib.tagging import format_1
 from lib.tagging.encoders import PerTagEncoder
 from lib.tagging.informative import TellingTokens
 from lib.tagging.linear import Linear
 from lib.tagging.network import NetworkTagger
+from lib.training import integrity
 from lib.training.context import current
 from lib.training.pretrained import Pretrained
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FILES = ("tagger.json", "tagger.safetensors", "config.json", "tokenizer.json")
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
 Parts = tuple[NetworkTagger, Linear, tuple[str, ...], np.ndarray]  # and the tags, and the joining weights
 
@@ -49,16 +52,18 @@ def write(
     (folder / "tagger.json").write_text(json.dumps(about), encoding="utf-8")
     for name in ("config.json", "tokenizer.json"):
         (folder / name).write_bytes((reader.encoder.folder / name).read_bytes())
+    integrity.seal(folder, FILES)
 
 
 def read(folder: Path) -> Parts:
     try:
         about = json.loads((folder / "tagger.json").read_text(encoding="utf-8"))
-        if about["format_version"] != FORMAT_VERSION:
+        if about["format_version"] > FORMAT_VERSION:
             raise StudyError(
                 f"{folder} holds a tagger of format {about['format_version']}, and this version of "
-                f"question-study reads format {FORMAT_VERSION}. Upgrade question-study."
+                f"question-study reads formats up to {FORMAT_VERSION}. Upgrade question-study."
             )
+        integrity.verify(folder, FILES, about["format_version"])
         for name in ("config.json", "tokenizer.json"):
             json.loads((folder / name).read_bytes())
         return _assemble(about, load_file(folder / "tagger.safetensors"), folder)
@@ -76,8 +81,11 @@ def _compact(array: np.ndarray) -> np.ndarray:
 
 def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
     arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+    integrity.require_finite(*arrays.values())
+    is_first = about["format_version"] == 1
+    reader, linear = (format_1.Reader, format_1.LinearPart()) if is_first else (TellingTokens, Linear())
     encoder = Pretrained(about["encoder"]["name"], about["encoder"]["revision"], folder)
-    neural = NetworkTagger(PerTagEncoder, TellingTokens(encoder, about["tokens"]))
+    neural = NetworkTagger(PerTagEncoder, reader(encoder, about["tokens"]))
     neural.reader_ = neural.reader.with_values(about["word_values"])
     network = PerTagEncoder(encoder, len(about["tags"]), blank=True)
     network.load_state_dict(
@@ -85,7 +93,6 @@ def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
     )
     neural.network_ = network.to(current().device)
 
-    linear = Linear()
     linear.words = about["linear_words"]
     for name in LINEAR_ARRAYS:
         setattr(linear, name, arrays[f"linear.{name}"])

@@ -1,17 +1,17 @@
 """Finding a pre-trained model: in a folder, in the hub's cache, or by download."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 from lib.errors import StudyError
+from lib.training import model_files
 from lib.training.pretrained import Pretrained
 
-FILES = ["*.json", "vocab.txt", "model.safetensors"]
+FILES = ["*.json", "vocab.txt", "model.safetensors", "*/model.safetensors"]
 OTHER_FORMATS = ["onnx/*", "openvino/*", "coreml/*"]
-NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
+USUAL = ("tokenizer_config.json", "modules.json", "sentence_bert_config.json")
 # The profiles' models: the tested revision, which results and exports are tied to, and megabytes.
 KNOWN = {
     "sentence-transformers/all-MiniLM-L6-v2": ("1110a243fdf4706b3f48f1d95db1a4f5529b4d41", 91),
@@ -20,6 +20,7 @@ KNOWN = {
     "intfloat/e5-small-v2": ("ffb93f3bd4047442299a41ebb6fa998a38507c52", 134),
     "google-bert/bert-base-uncased": ("86b5e0934494bd15c9632b12f734a8a67f723594", 441),
 }
+KNOWN_TO_LACK = {"google-bert/bert-base-uncased": USUAL[1:]}
 REACH_SECONDS = 20
 
 
@@ -31,15 +32,16 @@ def short_name(model: str) -> str:
 def load_encoder(model: str) -> Pretrained:
     if Path(model).is_dir():
         folder = Path(model)
-        if lacking := [name for name in NEEDED if not (folder / name).is_file()]:
+        if lacking := model_files.lacking(folder):
             raise StudyError(f"The model folder {folder} lacks {', '.join(lacking)}. Pickles are not loaded.")
-        content = hashlib.sha256()
-        for name in NEEDED:
-            with (folder / name).open("rb") as file:
-                hashlib.file_digest(file, lambda: content)
-        return Pretrained(short_name(model), content.hexdigest(), folder)
+        return Pretrained(short_name(model), model_files.digest(folder), folder)
     snapshot = _cached(model) or _download(model)
     return Pretrained(short_name(model), snapshot.name, snapshot)
+
+
+def is_revision(model: Pretrained, digest: str) -> bool:
+    """Version 0.1 hashed only three files of a model's folder."""
+    return digest == model.digest or digest == model_files.digest(model.folder, model_files.NEEDED)
 
 
 def describe(models: Iterable[str]) -> list[str]:
@@ -63,13 +65,33 @@ def _revision(model: str) -> str:
 
 
 def _cached(model: str) -> Path | None:
+    """The model's folder in the hub's cache, if no download of it was cut short."""
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        found = [try_to_load_from_cache(model, name, revision=_revision(model)) for name in NEEDED]
+        config = try_to_load_from_cache(model, "config.json", revision=_revision(model))
     except ValueError:
         raise StudyError(f"{model} is neither a folder nor the name of a model on the hub.") from None
-    return Path(str(found[0])).parent if all(isinstance(path, str) for path in found) else None
+    if not isinstance(config, str) or model_files.lacking(folder := Path(config).parent):
+        return None
+    # Only a finished download shows that a model has no such file.
+    absent = _absent(folder).difference(KNOWN_TO_LACK.get(model, ()))
+    return folder if not absent or absent <= _never_had(folder) else None
+
+
+def _absent(snapshot: Path) -> set[str]:
+    return {name for name in USUAL if not (snapshot / name).exists()}
+
+
+def _receipt(snapshot: Path) -> Path:
+    from huggingface_hub import cached_assets_path
+
+    return cached_assets_path("question-study", "finished") / snapshot.name
+
+
+def _never_had(snapshot: Path) -> set[str]:
+    receipt = _receipt(snapshot)
+    return set(receipt.read_text(encoding="utf-8").split()) if receipt.exists() else set()
 
 
 def _download(model: str) -> Path:
@@ -91,15 +113,16 @@ def _download(model: str) -> Path:
     prober.join(REACH_SECONDS)
     if not problem:
         try:
-            snapshot_download(
-                model, revision=_revision(model), allow_patterns=FILES, ignore_patterns=OTHER_FORMATS
-            )
+            patterns: dict = {"allow_patterns": FILES, "ignore_patterns": OTHER_FORMATS}
+            folder = Path(snapshot_download(model, revision=_revision(model), **patterns))
+            _receipt(folder).write_text(" ".join(_absent(folder)), encoding="utf-8")
+            problem.append(f"it lacks {', '.join(model_files.lacking(folder))}, and pickles are not loaded")
         except Exception as error:
             problem.append(str(error))
     if snapshot := _cached(model):
         return snapshot
     raise StudyError(
-        f"The model {model} can't be downloaded: {problem[0] if problem else 'it lacks ' + ', '.join(NEEDED)}.\n"
+        f"The model {model} can't be downloaded: {problem[0]}.\n"
         f"To supply it by hand, copy the files of huggingface.co/{model} into a folder, and give that folder "
         "to each setting that names the model, as in --set small_model=FOLDER (--dry-run lists the settings)."
     )

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lib.errors import StudyError
 from lib.training.context import current
 
 if TYPE_CHECKING:
@@ -24,35 +28,48 @@ class Pretrained:
     def tokenizer(self) -> Tokenizer:
         from tokenizers import Tokenizer
 
-        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        with self._opening():
+            tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
         tokenizer.no_padding()
         tokenizer.no_truncation()
         return tokenizer
 
     def transformer(self, *, stock: bool = False, blank: bool = False) -> Any:
-        """`AutoModel.from_pretrained`, without BERT's pooling layer and dropout unless `stock`.
+        """`AutoModel.from_pretrained` in float32, without a pooling layer and dropout unless `stock`.
 
         A `blank` one has random weights.
         """
         quieten()
-        from transformers import AutoConfig, AutoModel
+        from transformers import MODEL_MAPPING, AutoConfig, AutoModel
 
-        config = AutoConfig.from_pretrained(self.folder)
-        if not stock:  # within one epoch there is nothing to overfit, and dropout costs time
-            config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0.0
-        if blank:
-            return AutoModel.from_config(config, add_pooling_layer=stock)
-        return AutoModel.from_pretrained(
-            self.folder, config=config, add_pooling_layer=stock, use_safetensors=True
-        )
+        with self._opening():
+            config = AutoConfig.from_pretrained(self.folder)
+            if not stock:  # within one epoch there is nothing to overfit, and dropout costs time
+                config.update({key: 0.0 for key, rate in vars(config).items() if "dropout" in key and rate})
+            options: dict[str, Any] = {"dtype": "float32"}
+            if "add_pooling_layer" in inspect.signature(MODEL_MAPPING[type(config)]).parameters:
+                options["add_pooling_layer"] = stock
+            if blank:
+                return AutoModel.from_config(config, **options)
+            return AutoModel.from_pretrained(self.folder, config=config, use_safetensors=True, **options)
 
     def sentence_transformer(self) -> SentenceTransformer:
         quieten()
         from sentence_transformers import SentenceTransformer
 
-        return SentenceTransformer(
-            str(self.folder), device=current().device, model_kwargs={"use_safetensors": True}
-        )
+        options = {"use_safetensors": True, "dtype": "float32"}
+        with self._opening():
+            return SentenceTransformer(str(self.folder), device=current().device, model_kwargs=options)
+
+    @contextmanager
+    def _opening(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # on damaged files the libraries raise errors of every type
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise StudyError(
+                f"The model {self.name} in {self.folder} is damaged, or is no text encoder ({cause})."
+            ) from error
 
 
 def quieten() -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from lib.training import checkpoint
+from lib.training import checkpoint, loop, precision
 from lib.training.context import Context, using
 from lib.training.loop import Recipe, train
 
@@ -78,3 +78,27 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, damag
     unbroken = trained(recipe, dropout=0.5)
     assert steps[0] == (1 if damaged else 11)
     assert weights.equal(unbroken[0]) and history == unbroken[1]
+
+
+def test_on_a_gpu_only_a_large_network_without_recurrence_gets_half_precision(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    networks = [torch.nn.Linear(1000, 1001), torch.nn.LSTM(400, 400), torch.nn.Linear(2, 2)]
+    chosen = [precision.precision_for(network, torch.device("cuda")) for network in networks]
+    assert chosen == [torch.bfloat16, torch.float32, torch.float32]
+    assert precision.precision_for(networks[0], torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_half_precision_holds_for_one_networks_forward_pass_alone(monkeypatch, half):
+    network, seen = torch.nn.Sequential(torch.nn.Linear(1, 1)), set()
+    network[0].register_forward_hook(lambda layer, inputs, output: seen.add(output.dtype))
+
+    def loss(network, rows):
+        output = network(torch.ones(1, 1))
+        assert output.dtype == torch.float32
+        return (output - 3).square().mean()
+
+    monkeypatch.setattr(loop, "precision_for", lambda *_: half)
+    loop.train(network, 1, loss, loop.Recipe(150, 1, rate=0.1))
+    assert seen == {half}
+    assert network(torch.ones(1, 1)).item() == pytest.approx(3, abs=0.1) and seen == {half, torch.float32}
