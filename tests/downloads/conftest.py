@@ -64,7 +64,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.asked.append((self.path, self.headers["Range"]))
         match step:
             case int():
-                self.answer(step, b"No", {"Retry-After": "0"})
+                self.answer(step, b"No")
             case "page":
                 self.answer(200, PAGE, {"Content-Type": "text/html; charset=utf-8"})
             case "unmarked page":
@@ -80,7 +80,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.server.closing.wait(5 if step == "stall" else 0)
             case "silent":
                 self.server.closing.wait(5)
-            case "ok" if self.headers["Range"]:
+            case "ok" if self.headers["Range"] and self.headers["If-Range"] == self.server.headers.get(
+                "ETag"
+            ):
                 rest = body[int(self.headers["Range"].removeprefix("bytes=").rstrip("-")) :]
                 self.answer(206 if rest else 416, rest)
             case "ok" | "ignore range":
@@ -88,7 +90,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body, headers=None):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+        for name, value in {"Content-Length": len(body), **self.server.headers, **(headers or {})}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
@@ -105,6 +107,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.bodies, self.scripts, self.asked, self.posted = bodies(), {}, [], []
+        self.headers = {}  # sent with every answer
         self.closing = threading.Event()
 
     def local(self, name, position, source):
@@ -112,7 +115,9 @@ class Server(ThreadingHTTPServer):
         body, algorithm = self.bodies[path], source.checksum.partition(":")[0]
         checksum = algorithm and f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
         url = f"http://127.0.0.1:{self.server_port}{path}"
-        return replace(source, url=url, size=len(body), checksum=checksum)
+        return replace(
+            source, url=url, size=len(body), checksum=checksum, unpacked=source.unpacked and len(body)
+        )
 
     def handle_error(self, *args):
         pass  # The reach check hangs up without reading.

@@ -1,17 +1,30 @@
+import base64
 import csv
 import errno
 import gzip
+import hashlib
 import os
 import shutil
 import sys
 import threading
 import time
+from email.utils import formatdate
 from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 
-from lib.data.downloads import describe, fetch, fetching, find, progress, reach, retry, transfer
+from lib.data.downloads import (
+    check_in_place,
+    describe,
+    fetch,
+    fetching,
+    find,
+    progress,
+    reach,
+    retry,
+    transfer,
+)
 from lib.data.downloads.table import FILES
 from lib.errors import StudyError
 
@@ -140,6 +153,58 @@ def test_pauses_grow_and_follow_the_server_within_a_limit(monkeypatch):
     with pytest.raises(retry.SourceError):
         retry.retrying(busy, print, pause=pauses.append)
     assert pauses == [1, 2, 7, retry.LONGEST_PAUSE]
+
+
+def test_retry_after_may_be_a_date(server):
+    server.scripts["/pairs/0"], server.headers["Retry-After"] = (
+        [429],
+        formatdate(time.time() + 3600, usegmt=True),
+    )
+    with pytest.raises(retry.SourceError) as caught, transfer.ask(FILES["pairs"].sources[0]):
+        pass
+    assert caught.value.wait == pytest.approx(3600, abs=100)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_download_goes_on_only_if_the_file_is_still_the_same(server, tmp_path, changed):
+    server.headers["ETag"] = '"first"'
+    server.scripts.update({"/tags/0": ["cut"], "/tags/1": [404]})
+    server.bodies["/tags/0"] = b"Id,Tag\n1,aaaaaaaaaaaaaaaaa\n2,python\n"
+    with pytest.raises(StudyError):
+        fetch(["tags"], tmp_path)
+    server.scripts["/tags/0"], first = ["ok"], server.bodies["/tags/0"]
+    server.bodies["/tags/0"] = second = first.replace(b"1,a", b"1,b")
+    server.headers["ETag"] = '"second"' if changed else '"first"'
+    fetch(["tags"], tmp_path)
+    assert (tmp_path / "Tags.csv").read_bytes() == (second if changed else first)
+
+
+def test_the_servers_own_hash_is_checked(server, tmp_path):
+    right = base64.b64encode(hashlib.md5(server.bodies["/tags/0"]).digest()).decode()
+    server.headers["x-goog-hash"] = f"crc32c=AAAAAA==, md5={right}"
+    server.scripts.update({"/tags/0": ["corrupt"], "/tags/1": [404]})  # with the right header and row count
+    with pytest.raises(StudyError, match="wrong md5"):
+        fetch(["tags"], tmp_path)
+    server.scripts["/tags/0"] = ["ok"]
+    fetch(["tags"], tmp_path)
+    assert finished(tmp_path) == ["Tags.csv"]
+
+
+def test_a_file_in_place_is_checked(server, tmp_path):
+    fetch(["pairs"], tmp_path)
+    check_in_place(FILES, tmp_path, pytest.fail)
+    (tmp_path / PAIRS).write_bytes(server.bodies["/pairs/0"].replace(b"A?", b"Z?"))
+    with pytest.raises(StudyError, match="wrong sha256"):
+        check_in_place(FILES, tmp_path, pytest.fail)
+    (tmp_path / PAIRS).write_bytes(server.bodies["/pairs/0"][:-20])
+    check_in_place(FILES, tmp_path, (said := []).append)
+    assert "cut short or another copy" in said[0]
+
+
+def test_the_space_needed_includes_the_zip(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=FILES["questions"].size + 1))
+    with pytest.raises(StudyError, match="too full"):
+        fetch(["questions"], tmp_path)
 
 
 def test_a_probe_that_is_not_needed_stops_trying(server, monkeypatch):

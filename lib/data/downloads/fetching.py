@@ -4,6 +4,7 @@ import errno
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -49,20 +50,24 @@ def fetch(names: Iterable[str], folder: Path, say: Callable[[str], None] = print
 def _fetch_all(files: list[File], folder: Path, say: Callable[[str], None]) -> None:
     from lib.data.downloads.reach import dead_sources
 
-    _check_space(files, folder)
+    _check_space([file.sources[0] for file in files], folder)
     remote = [file for file in files if not any(_is_whole(source, folder) for source in file.sources)]
     problems = dead_sources(remote)
     if lost := [file for file in remote if len(problems[file]) == len(file.sources)]:
         reports = [_report(file, problems[file], folder) for file in lost]
         raise StudyError("\n".join(["Some data is out of reach, so nothing was downloaded.", *reports]))
+    _check_space([next(s for s in file.sources if s not in problems.get(file, ())) for file in files], folder)
     for file in files:
         _fetch_one(file, problems.get(file, {}), folder, say)
         _tidy(folder)
 
 
-def _check_space(files: list[File], folder: Path) -> None:
+def _check_space(sources: list[Source], folder: Path) -> None:
+    """A zip stays until its content is out. Kaggle doesn't publish the size of its own: half is ample."""
+    zips = [source.size if source.members else source.size // 2 for source in sources if source.unpacked]
+    room = sum(source.unpacked or source.size for source in sources) + max(zips, default=0)
     staged = sum(path.stat().st_size for path in (folder / STAGING).iterdir())
-    needed, free = sum(file.size for file in files) - staged, shutil.disk_usage(folder).free
+    needed, free = room - staged, shutil.disk_usage(folder).free
     if needed > free:
         raise StudyError(
             f"The disk that holds {folder} is too full: the data needs at least {size_text(needed)}, and "
@@ -87,9 +92,9 @@ def _fetch_from(source: Source, file: File, folder: Path, say: Callable[[str], N
     from lib.data.downloads.transfer import download
 
     def attempt() -> Path:
-        download(source, _part(source, folder), file.name, say)
+        checksum = download(source, _part(source, folder), file.name, say)
         say(f"{file.name}: checking")
-        return install(file, source, _part(source, folder), folder)
+        return install(file, replace(source, checksum=checksum), _part(source, folder), folder)
 
     say(f"{file.name}: {size_text(source.size)} from {_host(source)}")
     return retrying(attempt, lambda error: say(f"{file.name}: {error}; trying again"))
@@ -110,6 +115,7 @@ def _tidy(folder: Path) -> None:
     useful = {_part(source, folder) for file in missing(FILES, folder) for source in file.sources}
     for part in set((folder / STAGING).glob("*.part")) - useful:
         part.unlink()
+        part.with_suffix(".json").unlink(missing_ok=True)
 
 
 def _host(source: Source) -> str:

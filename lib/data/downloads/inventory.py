@@ -1,9 +1,10 @@
 """What a folder holds and lacks. Nothing here writes or uses the network."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from lib.data.downloads.table import FILES, File
+from lib.data.downloads.unpack import check_checksum
 from lib.errors import StudyError
 
 ASSUMED_SPEED = 5_000_000  # Bytes a second: an ordinary home connection.
@@ -24,6 +25,24 @@ def find(name: str, folder: Path) -> Path | None:
 
 def missing(names: Iterable[str], folder: Path) -> list[File]:
     return [FILES[name] for name in dict.fromkeys(names) if find(name, folder) is None]
+
+
+def check_in_place(names: Iterable[str], folder: Path, say: Callable[[str], None]) -> None:
+    """A file of the published size must have the published checksum. One of another size is another copy."""
+    for name in names:
+        path, published = find(name, folder), FILES[name].sources[0]
+        if not (path and published.checksum):
+            continue
+        if (size := path.stat().st_size) == published.size:
+            try:
+                check_checksum(path, published.checksum)
+            except ValueError as error:
+                raise StudyError(f"{path} is damaged: {error}. Remove it, and run `fetch` again.") from error
+        elif path.name == FILES[name].name and path.suffix == ".tsv":  # the one that is published unpacked
+            say(
+                f"{path} has {size:,} bytes and not the published {published.size:,}, so its checksum can't hold. "
+                "It is cut short or another copy, and results may differ."
+            )
 
 
 def describe(names: Iterable[str], folder: Path) -> list[str]:

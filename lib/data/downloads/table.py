@@ -10,6 +10,7 @@ class Source:
     checksum: str = ""  # "algorithm:digest"
     post: str = ""  # A JSON body, for an address that takes no GET.
     members: tuple[str, ...] = ()  # What to take from a zip. Several are GLUE's splits, which are joined.
+    unpacked: int = 0  # Bytes, about, of what is taken out, where a zip may arrive.
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,13 @@ def _stacksample(name: str, size: int, header: str, rows: int) -> File:
     )
     older = "https://www.kaggle.com/api/v1/datasets/download/stackoverflow/stacksample"
     sources = (
-        Source("https://api.kaggle.com/v1/datasets.DatasetApiService/DownloadDataset", size, post=post),
-        Source(f"{older}?dataset_version_number=2&file_name={name}", size),
+        Source(
+            "https://api.kaggle.com/v1/datasets.DatasetApiService/DownloadDataset",
+            size,
+            post=post,
+            unpacked=size,
+        ),
+        Source(f"{older}?dataset_version_number=2&file_name={name}", size, unpacked=size),
     )
     by_hand = f"download {name} from https://www.kaggle.com/datasets/stackoverflow/stacksample"
     return File(name, sources, by_hand, header=header, rows=rows)
@@ -53,6 +59,7 @@ def _pairs() -> File:
         41_696_084,
         "sha256:40e7c862c04eb26ee04b67fd900e76c45c6ba8e6d8fab4f8f1f8072a1a3fbae0",
         members=("QQP/train.tsv", "QQP/dev.tsv"),
+        unpacked=quora.size,
     )
     return File(
         "quora_duplicate_questions.tsv",
@@ -75,6 +82,7 @@ def _glove(dimension: int, size: int, md5: str) -> File:
         862_182_753,
         "sha256:6471382cdd837544bf3ac72497a38715e845897d265b2b424b4761832009c837",
         members=(name,),
+        unpacked=dimension * 3_500_000,
     )
     return File(
         name,

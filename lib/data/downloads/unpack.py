@@ -17,7 +17,7 @@ def install(file: File, source: Source, part: Path, folder: Path) -> Path:
     """Check and unpack `part`. Only a whole file ever gets its name in `folder`."""
     unpacked = part.with_name("unpacked")
     try:
-        _check_checksum(part, source.checksum)
+        check_checksum(part, source.checksum)
         ready = part
         # Kaggle sends a zip or the plain file under the same name.
         if _starts_with(part, b"PK\x03\x04"):
@@ -40,7 +40,7 @@ def _starts_with(path: Path, magic: bytes) -> bool:
         return stream.read(len(magic)) == magic
 
 
-def _check_checksum(path: Path, checksum: str) -> None:
+def check_checksum(path: Path, checksum: str) -> None:
     if not checksum:
         return
     algorithm, expected = checksum.split(":")
