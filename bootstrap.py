@@ -9,6 +9,8 @@ This file starts on whatever Python the user has, so it keeps to the standard li
 
 import hashlib
 import os
+import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -27,6 +29,9 @@ STUDY = SCRIPTS / ("question-study.exe" if WINDOWS else "question-study")
 
 VERSIONS = ("3.11", "3.12", "3.13")  # gensim has no wheel for 3.14.
 SUITABLE = f"import sys; assert '%d.%d' % sys.version_info[:2] in {VERSIONS} and sys.maxsize > 2**32"
+
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+PLATFORMS = "Linux with glibc 2.28 or later, Windows on x86-64, and macOS 14 or later on Apple silicon"
 
 
 class SetupError(Exception):
@@ -94,9 +99,54 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def run_step(command: "list[str]", remedy: str) -> None:
+def run_step(command: "list[str]", advice: str) -> None:
     if subprocess.call(command, cwd=str(ROOT), stdout=sys.stderr):
-        raise SetupError(f"Set-up failed, for the reason above. {remedy}, then run the command again.")
+        raise SetupError(f"Set-up failed, for the reason above. {advice}, then run the command again.")
+
+
+def has_torch_wheel() -> bool:
+    if sys.platform == "darwin":
+        major = int(platform.mac_ver()[0].partition(".")[0] or 0)
+        return platform.machine() == "arm64" and major >= 14
+    if sys.platform == "linux":
+        library, version = platform.libc_ver()
+        return library == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 28]
+    return platform.machine() == "AMD64"
+
+
+def remedy() -> str:
+    if not has_torch_wheel():
+        return (
+            f"The pinned torch has wheels only for {PLATFORMS}. Elsewhere, get a torch of 2.6 or later (conda-forge "
+            "has more builds) and use `pip install .` beside it, or use Colab. On one of those platforms, check the "
+            "network and the free disk space"
+        )
+    if WINDOWS:
+        return (
+            "If pip says that a path is too long or a file is missing, move the checkout to a short path such as "
+            "C:\\study, or turn on Windows' long paths. If not, check the network and the free disk space"
+        )
+    return "Check the network and the free disk space"
+
+
+def has_gpu() -> bool:
+    return bool(shutil.which("nvidia-smi")) or Path("/proc/driver/nvidia").exists()
+
+
+def install_cpu_torch(pip: "list[str]") -> None:
+    """PyPI's torch for Linux brings 3 GB of CUDA libraries. A pip with sources of its own is left to them."""
+    pin = re.search(r"^torch==\S+", (ROOT / "requirements.txt").read_text(), re.M)
+    if not pin or sys.platform != "linux" or has_gpu():
+        return
+    configured = subprocess.run([*pip[:3], "config", "list"], stdout=subprocess.PIPE).stdout
+    if re.search(rb"\.((extra-)?index-url|find-links|no-index)=", configured):
+        return
+    say(f"There is no NVIDIA GPU, so torch's CPU build (0.2 GB) comes from {CPU_INDEX}.")
+    run_step(
+        [*pip, "--no-deps", "--index-url", CPU_INDEX, pin.group()],
+        "To take PyPI's torch, which brings 3 GB of CUDA libraries, set PIP_INDEX_URL=https://pypi.org/simple. "
+        + remedy(),
+    )
 
 
 def install() -> None:
@@ -114,8 +164,9 @@ def install() -> None:
     else:
         say(f"Bringing {VENV} up to date.")
     pip = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check"]
+    install_cpu_torch(pip)
     for arguments in (["-r", "requirements.txt"], ["--no-deps", "-e", "."]):
-        run_step(pip + arguments, "Check the network and the free disk space")
+        run_step(pip + arguments, remedy())
     STAMP.write_bytes(stamp)
 
 

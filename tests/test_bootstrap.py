@@ -6,9 +6,15 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+
+import bootstrap
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stubs are POSIX scripts")
 
@@ -135,6 +141,56 @@ def test_the_wrapper_says_when_there_is_no_python(checkout):
     result = subprocess.run([checkout / "run_all.sh"], env={"PATH": str(checkout)}, capture_output=True)
     assert result.returncode == 2
     assert b"Install Python" in result.stderr
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """The real pip, with no settings of this machine, and an index of torch on loopback. Gives the requests."""
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    (tmp_path / "torch").mkdir()
+    with zipfile.ZipFile(tmp_path / "torch" / "torch-1.2+cpu-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(
+            "torch-1.2+cpu.dist-info/METADATA", "Metadata-Version: 2.1\nName: torch\nVersion: 1.2+cpu"
+        )
+        wheel.writestr("torch-1.2+cpu.dist-info/WHEEL", "Wheel-Version: 1.0")
+    (tmp_path / "requirements.txt").write_text("numpy==2\ntorch==1.2\n")
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(bootstrap, "ROOT", tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        monkeypatch.setattr(bootstrap, "CPU_INDEX", f"http://127.0.0.1:{server.server_port}")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield asked
+        server.shutdown()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere PyPI's torch has no CUDA")
+@pytest.mark.parametrize("given", [None, "a GPU", "PIP_INDEX_URL", "PIP_FIND_LINKS"])
+def test_torch_comes_from_its_cpu_index_unless_there_is_a_gpu_or_pip_has_sources(index, monkeypatch, given):
+    monkeypatch.setattr(bootstrap, "has_gpu", lambda: given == "a GPU")
+    if given and given.startswith("PIP"):
+        monkeypatch.setenv(given, bootstrap.CPU_INDEX + "/own")
+    options = ["--dry-run", "--disable-pip-version-check", "--no-cache-dir"]
+    bootstrap.install_cpu_torch([sys.executable, "-m", "pip", "install", *options])
+    assert index == ([] if given else ["/torch/", "/torch/torch-1.2%2Bcpu-py3-none-any.whl"])
+
+
+@pytest.mark.parametrize(
+    ("chip", "version", "fits"),
+    [("arm64", "15.1", True), ("arm64", "13.6", False), ("x86_64", "15.1", False)],
+)
+def test_the_advice_on_a_mac_without_a_wheel(monkeypatch, chip, version, fits):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(bootstrap.platform, "machine", lambda: chip)
+    monkeypatch.setattr(bootstrap.platform, "mac_ver", lambda: (version, (), chip))
+    assert ("macOS 14" not in bootstrap.remedy()) == fits
 
 
 def test_parses_on_old_python():
