@@ -5,14 +5,14 @@ What `__all__` lists is public and will last. The modules below it are the noteb
 
 from typing import TYPE_CHECKING, Any
 
-from lib.errors import StudyError
+from lib.errors import StudyError, StudyWarning
 
 if TYPE_CHECKING:
     from lib.asking import load_matcher, load_tagger
     from lib.opening import open_study
 
 __version__ = "0.2.0"
-__all__ = ["StudyError", "load_matcher", "load_tagger", "open_study"]
+__all__ = ["StudyError", "StudyWarning", "load_matcher", "load_tagger", "open_study"]
 
 
 def __getattr__(name: str) -> Any:

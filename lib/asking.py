@@ -4,28 +4,34 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lib.data.questions import Questions
-from lib.data.readers import read_corpus
-from lib.errors import StudyError
+from lib.data.questions import Questions, clean
+from lib.data.readers import Question, check_named_columns, read_corpus, reading_with
+from lib.data.readers.hints import checked_hints
+from lib.errors import StudyError, StudyWarning
 from lib.matching.reranker import Reranker
-from lib.matching.search import NOTHING, Matcher
-from lib.matching.sentence import Sbert
+from lib.matching.scripts import MULTILINGUAL, ByCharacters, knows
+from lib.matching.search import NOTHING, Hits
+from lib.matching.sentence import LONGEST, Sbert
 from lib.study.cache import Cache
 from lib.study.run import choose_device, find_run, find_workspace
-from lib.study.settings import load_settings
+from lib.study.settings import checked, load_settings
 from lib.study.steps import indexed
 from lib.tagging.joined import Joined
 from lib.tagging.metrics import TOP
 from lib.training.context import Context, using
 from lib.training.hub import load_encoder
 
+LONGEST_TO_TAG = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
 
 
@@ -42,7 +48,7 @@ class QuestionTagger:
 
 
 class QuestionMatcher:
-    def __init__(self, matcher: Matcher, corpus: Sequence[tuple[str, str]], dropped: dict[str, int]) -> None:
+    def __init__(self, matcher: Reranker, corpus: Sequence[tuple[str, str]], dropped: dict[str, int]) -> None:
         self._matcher, self._corpus = matcher, corpus
         self.dropped = dict(dropped)  # rows of the corpus file that were left out, by reason
 
@@ -53,10 +59,10 @@ class QuestionMatcher:
     def match_many(self, questions: Iterable[str], top: int = 5) -> list[list[dict[str, Any]]]:
         if top < 1:
             raise StudyError(f"top is {top}, and must be at least 1.")
-        queries = [" ".join(question.split()) for question in _texts(questions)]
+        queries = [" ".join(question.split()) for question in _cut(_texts(questions), LONGEST)]
         if not queries:
             return []
-        hits = self._matcher.search(queries, min(top, len(self._corpus)))
+        hits = self._search(queries, min(top, len(self._corpus)))
         return [
             [
                 {
@@ -70,6 +76,22 @@ class QuestionMatcher:
             for positions, scores in zip(*hits, strict=True)
         ]
 
+    def _search(self, queries: list[str], top: int) -> Hits:
+        encoder, hits = self._matcher.first.encoder, Hits.empty(len(queries), top)
+        known = np.array([knows(encoder, query) for query in queries])
+        for rows in filter(np.any, (known, ~known)):
+            matcher = self._matcher if rows is known else self._by_characters
+            hits.positions[rows], hits.scores[rows] = matcher.search(list(compress(queries, rows)), top)
+        return hits
+
+    @cached_property
+    def _by_characters(self) -> ByCharacters:
+        _warn(
+            f"The encoder {self._matcher.first.model} doesn't know the script of a query, so that is ranked by "
+            f"shared characters. To rank by meaning, use a multilingual one: --set sbert_model={MULTILINGUAL}"
+        )
+        return ByCharacters().index(self._matcher.texts)
+
 
 def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = None) -> QuestionTagger:
     """The `best` tagger of the named run, or of the last one."""
@@ -80,16 +102,32 @@ def load_matcher(
     corpus: str | os.PathLike | Iterable[str],
     name: str | None = None,
     workspace: str | os.PathLike | None = None,
+    *,
+    sbert_model: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> QuestionMatcher:
     """The `best` matcher over a file or a list of questions. Its index is kept for the next time.
 
-    Where there is no run, the matcher is untrained, and ranks by cosine alone.
+    With no run, or another `sbert_model` than the run's, the matcher is untrained, and ranks by cosine alone.
     """
     dropped: Counter[str] = Counter()
     if isinstance(corpus, str | os.PathLike):
-        entries = read_corpus(Path(corpus), dropped)
+        with reading_with(checked_hints(encoding, columns or {})):
+            check_named_columns([Path(corpus)])
+            entries = read_corpus(Path(corpus), dropped)
     else:
         entries = [(str(n), " ".join(text.split())) for n, text in enumerate(_texts(corpus), 1)]
+    return matcher_over(entries, dropped, name, workspace, sbert_model)
+
+
+def matcher_over(
+    entries: list[tuple[str, str]],
+    dropped: dict[str, int],
+    name: str | None,
+    workspace: str | os.PathLike | None,
+    sbert_model: str | None,
+) -> QuestionMatcher:
     if not entries:
         raise StudyError("The corpus is empty. Give at least one question to search in.")
     folder = find_workspace(workspace)
@@ -97,11 +135,13 @@ def load_matcher(
     cache = Cache(folder / "data" / "cache", choose_device("auto"))
     with using(Context(cache.device)):
         settings = run.settings if run else load_settings("laptop")
-        matcher = Reranker(Sbert(load_encoder(settings["sbert_model"])))
-        if run and (run.folder / "matcher").is_dir():
-            matcher.panel = [Sbert(load_encoder(model)) for model in settings["panel_models"]]
+        model = checked(settings, "sbert_model", str(sbert_model)) if sbert_model else settings["sbert_model"]
+        matcher = Reranker(Sbert(load_encoder(model)))
+        if run and model == settings["sbert_model"] and (run.folder / "matcher").is_dir():
+            matcher.panel = [Sbert(load_encoder(member)) for member in settings["panel_models"]]
             matcher.load(run.folder / "matcher")
-        return QuestionMatcher(indexed(matcher, [text for _, text in entries], cache), entries, dropped)
+        indexed(matcher, _cut([text for _, text in entries], LONGEST), cache)
+        return QuestionMatcher(matcher, entries, dropped)
 
 
 def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> Joined:
@@ -123,19 +163,41 @@ def best_tagger(name: str | None, workspace: str | os.PathLike | None) -> Joined
 
 def as_questions(texts: Iterable[str]) -> Questions:
     """A long first line is no title: its first sentence or twenty words are, and the rest joins the body."""
-    return Questions.from_texts([LONG_TITLE.sub(r"\1\n", text.strip()) for text in _texts(texts)])
+    texts = _cut(_texts(texts), LONGEST_TO_TAG)
+    return Questions.from_texts([LONG_TITLE.sub(r"\1\n", text.strip()) for text in texts])
+
+
+def rows_as_questions(rows: list[Question]) -> Questions:
+    titles, bodies = (_cut([row[field] for row in rows], LONGEST_TO_TAG) for field in (1, 2))
+    return Questions(
+        clean(
+            Question(row.id, title, body, ()) for row, title, body in zip(rows, titles, bodies, strict=True)
+        )
+    )
 
 
 def most_probable(tagger: Joined, questions: Questions) -> list[list[dict[str, Any]]]:
     if not len(questions):
         return []
+    if not np.isfinite(probabilities := tagger.probabilities(questions)).all():
+        raise StudyError("The saved tagger is damaged: its answers are not numbers. Run notebook 04 again.")
     return [
         [
             {"tag": tagger.tags[n], "probability": round(float(row[n]), 6)}
             for n in np.argsort(-row, kind="stable")[:TOP]
         ]
-        for row in tagger.probabilities(questions)
+        for row in probabilities
     ]
+
+
+def _cut(texts: list[str], limit: int) -> list[str]:
+    if any(len(text) > limit for text in texts):
+        _warn(f"A question is over the limit of {limit:,} characters, and only so many are read.")
+    return [text[:limit] for text in texts]
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, StudyWarning, stacklevel=2)
 
 
 def _texts(questions: Iterable[str]) -> list[str]:

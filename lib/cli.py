@@ -2,15 +2,19 @@
 
 import argparse
 import errno
-import os
+import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from lib import commands
-from lib.errors import DISK_FULL, NotebookFailed, StudyError
+from lib import commands, terminal
+from lib.data.readers.hints import ROLES
+from lib.errors import DISK_FULL, NotebookFailed, StudyError, StudyWarning
 from lib.study.settings import PROFILES
 
 
@@ -71,6 +75,9 @@ def parser() -> argparse.ArgumentParser:
         "--corpus", type=Path, required=True, metavar="FILE", help="the questions to search in"
     )
     match.add_argument("--top", type=int, default=5, metavar="K")
+    match.add_argument(
+        "--set", metavar="sbert_model=MODEL", help="another encoder, such as a multilingual one"
+    )
     for sub in (inspect, tag, match):
         sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
@@ -85,6 +92,15 @@ def parser() -> argparse.ArgumentParser:
         "--pairs", type=Path, metavar="FILE", help="for import: your copy of the question pairs"
     )
     cache.add_argument("--data", type=Path, metavar="DIR", help="for import: a folder that holds them")
+    for sub in (run, train, inspect, tag, match, cache):
+        sub.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1251 or gbk")
+        sub.add_argument(
+            "--column",
+            action="append",
+            default=[],
+            metavar="ROLE=NAME[,NAME...]",
+            help=f"which column has a role: {', '.join(ROLES)}",
+        )
     return top
 
 
@@ -112,15 +128,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.SIGTERM, signal.default_int_handler
     )  # a cluster's notice ends a run as Ctrl-C does
     try:
-        getattr(commands, options.command)(options)
+        _execute(options)
     except KeyboardInterrupt:
         return _fail("Interrupted. The same command goes on from here.", 130)
     except BrokenPipeError:  # as in `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        terminal.silence(sys.stdout)
     except StudyError as error:
         return _fail(f"error: {error}", 2)
     except NotebookFailed as error:
         return _fail(f"error: {error}", 1)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory", str(error)):
+            raise
+        return _fail("error: out of memory. Lower a size with --set; --dry-run lists the settings.", 1)
     except OSError as error:
         return _fail(f"error: {DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else error}", 2)
     finally:
@@ -128,6 +148,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _execute(options: argparse.Namespace) -> None:
+    said, usual = set[str](), warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+        if category is not StudyWarning:
+            usual(message, category, *where, **more)
+        elif str(message) not in said:
+            said.add(str(message))
+            terminal.complain(f"note: {message}")
+
+    # These commands are their output. The others have work to finish, whether or not anyone reads on.
+    output: Any = (
+        sys.stdout if options.command in ("inspect", "tag", "match") else terminal.Unheeded(sys.stdout)
+    )
+    errors: Any = terminal.Unheeded(sys.stderr)
+    with warnings.catch_warnings(), redirect_stdout(output), redirect_stderr(errors):
+        warnings.showwarning = show
+        getattr(commands, options.command)(options)
+
+
 def _fail(message: str, code: int) -> int:
-    print(message, file=sys.stderr)
+    terminal.complain(message)
     return code

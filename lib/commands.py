@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import subprocess
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lib.data.readers import Hints, check_named_columns, read_corpus, read_questions, reading_with
+from lib.data.readers.hints import checked_hints
 from lib.errors import StudyError
 from lib.study.run import CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
+from lib.terminal import CONTROL
 
 if TYPE_CHECKING:
     from lib.runs.planning import Plan
-
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a question must not be able to steer the terminal
 
 
 def run(options: Namespace) -> None:
@@ -56,7 +57,9 @@ def fetch(options: Namespace) -> None:
     if options.only != "models":
         from lib.data import downloads
 
-        downloads.fetch([name for name in plan.to_fetch if options.only in (None, name)], plan.raw)
+        names = [name for name in plan.to_fetch if options.only in (None, name)]
+        downloads.check_in_place(names, plan.raw, print)
+        downloads.fetch(names, plan.raw)
     print(f"The {options.only or 'data and models'} of the {plan.profile} profile are in place.")
 
 
@@ -90,13 +93,15 @@ def lab(options: Namespace) -> None:
 def inspect(options: Namespace) -> None:
     from lib.data.readers import inspect_file
 
-    found = inspect_file(options.file, options.head)
+    with _reading(options, options.file):
+        found = inspect_file(options.file, options.head)
     if options.json:
         print(json.dumps(found))
         return
-    print(
-        f"{options.file}: {found['rows']:,} rows of {found['kind']}. Dropped: {_counted(found['dropped'])}."
-    )
+    kind = found["kind"] + (f", in {found['encoding']}" if found["encoding"] else "")
+    print(f"{options.file}: {found['rows']:,} rows of {kind}. Dropped: {_counted(found['dropped'])}.")
+    if found.get("tagged") is False:
+        print("No tags were found: it serves for `tag` and `match`. To train on it, give --column tags=NAME.")
     if found["head"]:
         rows = [
             [" ".join(v) if isinstance(v, list) else v for v in record.values()] for record in found["head"]
@@ -107,15 +112,19 @@ def inspect(options: Namespace) -> None:
 def tag(options: Namespace) -> None:
     if options.text is not None and not options.text.strip():
         raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
-    from lib.asking import as_questions, best_tagger, most_probable
-    from lib.data.questions import Questions, clean
-    from lib.data.readers import read_questions
+    with _reading(options, options.file):
+        _tag(options)
+
+
+def _tag(options: Namespace) -> None:
+    from lib.asking import as_questions, best_tagger, most_probable, rows_as_questions
+    from lib.data.questions import Questions
 
     tagger, dropped = best_tagger(options.name, options.workspace), Counter[str]()
     batches: Iterable[Questions]
     if options.file:
         rows = read_questions(options.file, dropped, need_tags=False)
-        batches = (Questions(clean(batch)) for batch in iter(lambda: list(islice(rows, 2048)), []))
+        batches = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
     else:
         batches = [as_questions([options.text])]
     for questions in batches:
@@ -136,14 +145,18 @@ def tag(options: Namespace) -> None:
 
 
 def match(options: Namespace) -> None:
-    from lib.asking import load_matcher
-    from lib.data.readers import read_corpus
-
     if options.top < 1:
         raise StudyError(f"--top {options.top}: it must be at least 1.")
-    dropped: Counter[str] = Counter()
-    queries = [text for _, text in read_corpus(options.file, dropped)] if options.file else [options.text]
-    matcher = load_matcher(options.corpus, options.name, options.workspace)
+    key, _, model = (part.strip() for part in (options.set or "sbert_model=").partition("="))
+    if key != "sbert_model" or (options.set and not model):
+        raise StudyError(f"--set {options.set}: the one setting of `match` is sbert_model=MODEL.")
+    dropped, in_corpus = Counter[str](), Counter[str]()
+    with _reading(options, options.corpus, options.file):
+        queries = [text for _, text in read_corpus(options.file, dropped)] if options.file else [options.text]
+        entries = read_corpus(options.corpus, in_corpus)
+    from lib.asking import matcher_over
+
+    matcher = matcher_over(entries, in_corpus, options.name, options.workspace, model)
     _say_dropped(options.file, dropped)
     _say_dropped(options.corpus, matcher.dropped)
     found = matcher.match_many(queries, options.top)
@@ -184,17 +197,16 @@ def course(options: Namespace) -> None:
 
 
 def cache(options: Namespace) -> None:
-    from lib.study.cache import ABOUT, Cache, files_in
+    from lib.study.cache import Cache, files_in, read_entry
     from lib.study.status import duration
-    from lib.study.storage import read_json
 
     workspace = find_workspace(options.workspace)
     store, prefix = Cache(workspace / "data" / "cache"), options.target or ""
     if options.action == "list":
         sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
-        took = {path: read_json(path / ABOUT, {}).get("seconds") for path in sizes}
+        took = {path: (entry := read_entry(path)) and entry.about["seconds"] for path in sizes}
         rows = [
-            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if took[p] else "unfinished")
+            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if took[p] else "not whole")
             for p, size in sizes.items()
         ]
         _print_table(["entry", "MB", "took"], rows)
@@ -211,7 +223,8 @@ def cache(options: Namespace) -> None:
             exports.export_run(_last_run(options), path)
             print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
         else:
-            imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
+            with _reading(options, options.pairs):
+                imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
             print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
 
 
@@ -222,7 +235,23 @@ def _plan(options: Namespace) -> Plan:
         key: getattr(options, key)
         for key in ("name", "profile", "data", "questions", "pairs", "vectors", "device")
     }
-    return plan_for(Request(find_workspace(options.workspace), changes=tuple(options.set), **given))
+    return plan_for(
+        Request(find_workspace(options.workspace), changes=tuple(options.set), hints=_hints(options), **given)
+    )
+
+
+def _hints(options: Namespace) -> Hints:
+    columns: dict[str, list[str]] = {}
+    for role, _, names in (given.partition("=") for given in options.column):
+        columns.setdefault(role.strip().lower(), []).extend(names.split(","))
+    return checked_hints(options.encoding, columns)
+
+
+@contextmanager
+def _reading(options: Namespace, *paths: Path | None) -> Iterator[None]:
+    with reading_with(_hints(options)):
+        check_named_columns(filter(None, paths))
+        yield
 
 
 def _last_run(options: Namespace) -> Run:

@@ -10,6 +10,10 @@ class StudyError(Exception):
     """Bad usage or input. The message names the cause and, where there is one, the remedy."""
 
 
+class StudyWarning(UserWarning):
+    """The input was taken, but perhaps not in the way that the user expects."""
+
+
 class NotebookFailed(Exception):
     """A cell raised something unforeseen, or its kernel died."""
 

@@ -41,10 +41,12 @@ def execute(
         logging.getLogger(library).setLevel(logging.CRITICAL)
     manager, errors = AsyncKernelManager(kernel_name="python3"), []
 
+    templates = [str(path).replace("{", "{{").replace("}", "}}") for path in (source, failed)]  # to papermill
+
     def work() -> None:
         try:
             papermill.execute_notebook(
-                source, failed, kernel_name="python3", km=manager, progress_bar=False, autosave_cell_every=0,
+                *templates, kernel_name="python3", km=manager, progress_bar=False, autosave_cell_every=0,
                 request_save_on_cell_execute=False, start_timeout=300, extra_arguments=["--log-level=ERROR"],
             )  # fmt: skip
         except BaseException as error:

@@ -5,10 +5,12 @@ import re
 import shutil
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 from lib import __version__
 from lib.data import downloads
+from lib.data.readers.hints import hints
 from lib.errors import StudyError
 from lib.runs import manifest, notebooks, upgrade
 from lib.runs.planning import check_name
@@ -49,8 +51,8 @@ def export_run(run: Run, path: Path) -> None:
     ):
         raise StudyError(f"The cache no longer holds {needed[0]}. Run {run.name} again, then export.")
     steps = [name for name in steps if name not in lost]
-    content = run.content() | {"device": "auto"}
-    content["sources"] = {name: {"path": "", "digest": source.digest} for name, source in run.sources.items()}
+    sources = {name: Source("", source.digest) for name, source in run.sources.items()}
+    content = replace(run, sources=sources, device="auto").content()
     description = {"format_version": FORMAT_VERSION, "name": run.name, "run": content, "version": __version__}
     description |= {"models": about["models"], "pairs": _pairs_digest(study)}
     description["methods"] = methods
@@ -129,7 +131,7 @@ def _fitting_run(
     if (earlier := stored_run(workspace, name)) and not earlier.is_imported:
         raise StudyError(f"{run.folder} holds a run of your own. Import under another --name.")
     for model in map(hub.load_encoder, models_of(run.settings, run.tasks)):
-        if model.digest != about["models"][model.name]:
+        if not hub.is_revision(model, about["models"][model.name]):
             raise StudyError(
                 f"{path} was made with revision {about['models'][model.name]} of {model.name}, not {model.digest}."
             )
@@ -141,7 +143,7 @@ def _fitting_run(
                 "`question-study fetch --only pairs` and import again, or import with --pairs FILE."
             )
             return run
-        run.sources["pairs"] = Source(str(pairs.resolve())).refreshed()
+        run.sources["pairs"] = Source(str(pairs.resolve()), hints=hints()).refreshed()
         if _pairs_digest(Study(run)) != about["pairs"]:
             raise StudyError(
                 f"{path} doesn't fit the data: {pairs} holds other pairs than the run was made with."

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lib.data import downloads
-from lib.data.readers import is_dump, source_files
+from lib.data.readers import Hints, check_named_columns, is_dump, reading_with, source_files
 from lib.data.readers.dump import duplicate_links, links_file
 from lib.data.readers.locating import locate
 from lib.errors import StudyError
@@ -30,6 +30,7 @@ class Request:
     vectors: Path | None = None
     changes: Sequence[str] = ()
     device: str = "auto"
+    hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
 
 
 class Plan:
@@ -41,9 +42,12 @@ class Plan:
             raise StudyError(f"--data {request.data}: there is no such folder.")
         if request.name is not None:
             check_name(request.name)
-        for path in filter(None, (request.questions, request.pairs, request.vectors)):
-            source_files(path)  # refuses a file that is missing, or isn't data
-        self.pairs = request.pairs or _linked_dump(request.questions)
+        if request.vectors:
+            source_files(request.vectors)  # refuses a file that is missing, or isn't data
+        with reading_with(request.hints):
+            for path in filter(None, (request.questions, request.pairs)):
+                source_files(path)
+            self.pairs = request.pairs or _linked_dump(request.questions)
         self.own = bool(request.questions or request.pairs)
         downloaded = all(downloads.find(name, self.raw) for name in TEXT_FILES)
         self.profile = request.profile or ("laptop" if self.own or request.data or downloaded else "sample")
@@ -70,6 +74,8 @@ class Plan:
             )
             remedy = " Or use --set vectors=derived, which needs no GloVe." if missing == [glove] else ""
             raise StudyError(f"{self.folder} lacks {files}. Put it there, plain or as .gz.{remedy}")
+        with reading_with(request.hints):
+            check_named_columns(path for name, path in self.paths().items() if name in TEXT_FILES)
 
     @property
     def tasks(self) -> list[str]:
@@ -79,6 +85,8 @@ class Plan:
         request = self.request
         if self.to_fetch:
             downloads.fetch(self.to_fetch, self.raw, say)
+        if not self.is_sample:
+            downloads.check_in_place(self.needed, self.folder, say)
         sources = self._sources()
         origin = "own" if self.own else "real"
         if "questions" in sources and sources["questions"].digest == _hashed(SAMPLE / "Questions.csv").digest:
@@ -108,8 +116,10 @@ class Plan:
         sources = {}
         for name, path in self.paths().items():
             where = str(path.resolve())
-            sources[name] = Source(where, *known.get(f"{name} {where}", ())).refreshed()
-            known[f"{name} {where}"] = [sources[name].digest, sources[name].stamp]
+            hints = self.request.hints if name in TEXT_FILES else Hints()
+            digest, stamp = known.get(key := f"{name} {where} {hints}", ("", []))
+            sources[name] = Source(where, digest, stamp, hints).refreshed()
+            known[key] = [sources[name].digest, sources[name].stamp]
         storage.write_json(memo, known)
         return sources
 

@@ -87,6 +87,7 @@ def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
     run.save()
     upgrade.bring_up_to_date(run)
     upgrade.note_cells(run)
+    study = Study(run)  # with the results that have moved went the table that they were scored on
     manifest.describe(study)
     with manifest.editing(run) as content:
         content["identity"] = identity

@@ -91,6 +91,8 @@ def _adopt_result_files(run: Run) -> None:
             )
     with records.editing(run.folder) as content:
         content |= found
+        # Its predictions are for the rows that its own readers and cleaning kept.
+        content["inherited"] = {entry.about["step"]: entry.folder.name for entry in by_step["questions"][:1]}
     adopt(run)
 
 

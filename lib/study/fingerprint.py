@@ -24,6 +24,7 @@ from lib.study import bytecode
 
 # These keep, time and report work, and change no result.
 BOOKKEEPING = (
+    "lib.data.readers.hints",  # a file's digest holds its hints
     "lib.errors",
     "lib.study.cache",
     "lib.study.storage",

@@ -21,6 +21,7 @@ from lib.study.run import Run, Source
 from lib.training import hub
 
 STACKSAMPLE_ROWS = 1_264_216
+GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
 EVERYDAY_WORDS = 20_000  # kept beside the data's own words, for questions that a reader types
 SPLIT_BY = {
     "tagging": ("tags", "questions", "seed"),
@@ -122,7 +123,9 @@ class Inputs:
             name = Path(self.source("questions" if task == "tagging" else "pairs").path).name
             return f"{count:,} {'questions' if task == 'tagging' else 'pairs'} of {name or 'an imported run'}"
         if task == "matching":
-            return f"Quora question pairs, corpus of {facts['corpus']:,}"
+            is_glue = facts["read"] + sum(facts["dropped"].values()) in GLUE_ROWS
+            whose = " (GLUE's copy, whose rows differ from Quora's file)" if is_glue else ""
+            return f"Quora question pairs{whose}, corpus of {facts['corpus']:,}"
         if abs(facts["read"] - STACKSAMPLE_ROWS) < 1000:
             return f"{count:,} StackSample questions"
         return f"{count:,} Stack Overflow questions (not StackSample)"
@@ -143,11 +146,30 @@ class Inputs:
                 notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
             if task == "matching" and facts["corpus"] < settings["corpus"]:
                 notes.append("The pairs are too few for the full corpus, so each split has about a third.")
+            notes += self._unknown_script(task) if self.run.origin == "own" else []
         if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
             notes.append(
                 f"Word vectors are derived from {hub.short_name(settings['small_model'])}, not GloVe."
             )
         return notes
+
+    def _unknown_script(self, task: str) -> list[str]:
+        from lib.matching.scripts import MULTILINGUAL, knows
+
+        is_tagging = task == "tagging"
+        texts = (self.questions["test"].table["title"].tolist() if is_tagging else self.pairs["test"].corpus)[
+            :200
+        ]
+        encoders = {
+            key: hub.load_encoder(self.settings[key])
+            for key in (("small_model", "bert_model") if is_tagging else ("sbert_model",))
+        }
+        return [
+            f"{encoder.name} doesn't know the script of these questions, so its scores say little. "
+            f"Use --set {key}={MULTILINGUAL}."
+            for key, encoder in encoders.items()
+            if sum(not knows(encoder, text) for text in texts) > len(texts) / 10
+        ]
 
     def vectors(self, task: str) -> WordVectors:
         """The vectors that the run's methods use."""

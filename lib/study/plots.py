@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import cycle
@@ -13,11 +15,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from IPython.display import Image, display
+from IPython.display import SVG, Image, display
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from lib.study import definitions, storage
+from lib.study.fonts import lend_fonts
 from lib.study.run import TASK_INPUTS
 from lib.study.statistics import Estimate, tidy
 
@@ -82,7 +85,8 @@ def figure(
     path: Callable[[], Path], title: str, caption: str, panels: int, size: tuple[float, float], **layout: Any
 ) -> Iterator[Any]:
     """Gives axes to draw on, then titles, captions, saves and shows the figure."""
-    with plt.style.context(Path(__file__).with_name("style.mplstyle")):
+    with plt.style.context(Path(__file__).with_name("style.mplstyle")), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         lines = textwrap.wrap(caption, int(size[0] * 16.5))
         foot = 0.08 + 0.14 * len(lines)
         canvas, axes = plt.subplots(1, panels, figsize=(size[0], size[1] + foot), **layout)
@@ -94,9 +98,19 @@ def figure(
             canvas.text(0.01, 0.01, "\n".join(lines), size=7.5, color="#555555", va="bottom")
             with storage.replacing(file := path()) as partial:
                 _save_small(canvas, partial)
+                borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
+                if borrowed:
+                    _save_small(canvas, partial)
+            if is_lacking:  # as text in an SVG, the browser draws it with the reader's fonts
+                with plt.rc_context({"svg.fonttype": "none"}):
+                    canvas.savefig(drawing := io.StringIO(), format="svg")
+                storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
         finally:
             plt.close(canvas)
-    display(Image(file.read_bytes(), alt=title, width=round(size[0] * 90)))
+    if is_lacking:
+        display(SVG(drawing.getvalue()))
+    else:
+        display(Image(file.read_bytes(), alt=title, width=round(size[0] * 90)))
 
 
 def _save_small(canvas: Any, path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from lib.data import pairs, questions
 from lib.data.pairs import Pairs
 from lib.data.questions import Questions
-from lib.data.readers import read_vectors
+from lib.data.readers import read_vectors, reading_with
 from lib.data.text import matching_words
 from lib.data.vectors import WordVectors
 from lib.errors import StudyError
@@ -23,24 +23,26 @@ DERIVED_WORDS = 50_000
 def split_questions(folder: Path, source: Source, tags: int, limit: int, seed: int) -> dict:
     path = _path(source, "questions")
     large = limit > 20_000 and path.is_file() and path.stat().st_size > 5e7
-    table, facts = questions.prepare(path, tags, limit, seed, min(4, os.cpu_count() or 1) if large else 1)
+    with reading_with(source.hints):
+        table, facts = questions.prepare(path, tags, limit, seed, min(4, os.cpu_count() or 1) if large else 1)
     if len(table) < FEWEST_QUESTIONS or len(facts["tags"]) < 2:
         raise StudyError(
             f"{path} has {len(table)} usable questions and {len(facts['tags'])} tags. "
-            f"Tagging needs at least {FEWEST_QUESTIONS} questions and 2 tags."
+            f"Tagging needs at least {FEWEST_QUESTIONS} questions and 2 tags.{_dropped(facts)}"
         )
     table.to_parquet(folder / "questions.parquet", compression="zstd")
     return facts | {"splits": table["split"].value_counts().to_dict()}
 
 
 def split_pairs(folder: Path, source: Source, corpus: int) -> dict:
-    rows, facts = pairs.prepare(path := _path(source, "pairs"), corpus)
+    with reading_with(source.hints):
+        rows, facts = pairs.prepare(path := _path(source, "pairs"), corpus)
     queries = rows[rows["is_duplicate"]]["split"].value_counts()
     if lacking := [split for split in ("test", "validation") if split not in queries]:
         raise StudyError(
             f"{path} leaves no duplicate pair for {lacking[0]}: {len(rows)} rows, "
             f"{queries.sum()} of them duplicates. Splits follow the order of the rows, so shuffle "
-            "a file that is sorted by label, or add pairs."
+            f"a file that is sorted by label, or add pairs.{_dropped(facts)}"
         )
     rows.to_parquet(folder / "pairs.parquet", compression="zstd")
     return facts | {"splits": rows["split"].value_counts().to_dict(), "queries": queries.to_dict()}
@@ -78,6 +80,11 @@ def _count_words(texts: Sequence[Questions | Pairs]) -> Counter[str]:
         return (matching_words(text, drop_stop_words=False) for text in part.corpus + part.queries)
 
     return Counter(word for part in texts for text in words(part) for word in text)
+
+
+def _dropped(facts: dict) -> str:
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
+    return f" Rows that were dropped, as repeats or for other reasons: {reasons}." if reasons else ""
 
 
 def _path(source: Source, name: str) -> Path:

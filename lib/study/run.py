@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
-from dataclasses import asdict, dataclass, field
+import warnings
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lib.data.readers import source_files
-from lib.errors import StudyError
+from lib.data.readers import Hints, reading_with, source_files
+from lib.errors import StudyError, StudyWarning
 from lib.study import storage
 from lib.study.settings import load_settings
 
 FORMAT_VERSION = 1
+WITH_HINTS = 2  # the format of a run.json whose files have `--encoding` or `--column`
 PACKAGE = Path(__file__).resolve().parent.parent
 CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "run_all.sh").is_file() else None
 NOTEBOOKS = CHECKOUT / "notebooks" if CHECKOUT else PACKAGE / "bundled" / "notebooks"
@@ -30,10 +33,12 @@ class Source:
     path: str
     digest: str = ""
     stamp: list[int] = field(default_factory=list)
+    hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
 
     def refreshed(self) -> Source:
         """Hash the file again if its size or date has changed."""
-        files = source_files(Path(self.path))
+        with reading_with(self.hints), warnings.catch_warnings(action="ignore", category=StudyWarning):
+            files = source_files(Path(self.path))
         stamp = [number for file in files for number in (file.stat().st_size, file.stat().st_mtime_ns)]
         if stamp == self.stamp:
             return self
@@ -43,7 +48,9 @@ class Source:
                 hashlib.file_digest(file, lambda: content)
         if not Path(self.path).exists():  # one member of an archive
             content.update(Path(self.path).name.encode())
-        return Source(self.path, content.hexdigest(), stamp)
+        if self.hints:
+            content.update(json.dumps(self.hints, sort_keys=True).encode())
+        return replace(self, digest=content.hexdigest(), stamp=stamp)
 
 
 @dataclass
@@ -74,6 +81,10 @@ class Run:
 
     def content(self) -> dict[str, Any]:
         stored = {key: value for key, value in asdict(self).items() if key not in ("workspace", "name")}
+        if any(source.hints for source in self.sources.values()):
+            return {"format_version": WITH_HINTS, **stored}
+        for source in stored["sources"].values():
+            del source["hints"]
         return {"format_version": FORMAT_VERSION, **stored}
 
     def save(self) -> None:
@@ -82,7 +93,7 @@ class Run:
 
     @classmethod
     def from_content(cls, workspace: Path, name: str, content: dict[str, Any]) -> Run:
-        if content["format_version"] > FORMAT_VERSION:
+        if content["format_version"] > WITH_HINTS:
             raise StudyError(f"The run {name} was made by a later question-study. Upgrade to open it.")
         sources = {key: Source(**source) for key, source in content["sources"].items()}
         settings = load_settings(content["profile"]) | content["settings"]

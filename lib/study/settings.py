@@ -12,6 +12,8 @@ from lib.errors import StudyError
 PROFILES = ("sample", "laptop", "paper")
 CHOICES = {"vectors": ("glove", "derived"), "bert_recipe": ("quick", "report")}
 LEAST = {"seed": 0, "network_min_steps": 0, "encoder_min_steps": 0, "questions": 30, "tags": 2, "corpus": 2}
+MOST = {"seeds": 1000, "lstm_width": 8192, "lstm_layers": 64, "pooled_words": 10_000, "dimension": 300}
+ANY_NUMBER = 2**32 - 1001  # so that every training seed fits in 32 bits
 TOKENS = range(8, 513)
 
 
@@ -73,8 +75,8 @@ def checked(settings: dict[str, Any], key: str, text: str, flag: str = "") -> An
         raise refusal(f"at least {LEAST.get(key, 1)}")
     if key.endswith("_tokens") and value not in TOKENS:
         raise refusal(f"from {TOKENS[0]} to {TOKENS[-1]}")
-    if key == "dimension" and value > 300:
-        raise refusal("at most 300")
+    if value > MOST.get(key, ANY_NUMBER):
+        raise refusal(f"at most {MOST.get(key, ANY_NUMBER):,}")
     return value
 
 

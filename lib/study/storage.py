@@ -48,11 +48,12 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path, default: Any = None) -> Any:
-    """The content of a JSON file, or `default` if it is missing or damaged."""
+    """The object in a JSON file, or `default` if it is missing or damaged."""
     try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError, RecursionError):
         return default
+    return content if isinstance(content, dict) else default
 
 
 def lock(path: Path) -> FileLock:

@@ -60,6 +60,11 @@ class TaggingBoard(Board):
 
     def estimate(self, results: list[Result], split: str = "test", offer: Any = metrics.top_tags) -> Estimate:
         labels = self.inputs.questions[split].labels
+        if results[0].found[split].shape != labels.shape:
+            raise StudyError(
+                f"The stored results of {results[0].label} are for other rows than this version reads from the "
+                f"file. `question-study run --name {self.study.run.name}` computes them again, and keeps a copy."
+            )
         hits = [(offer(result.found[split]) & labels).sum(axis=1) for result in results]
         return ratio(np.array(hits), labels.sum(axis=1), name=results[0].label)
 

@@ -39,7 +39,7 @@ class Study:
         # setting when they start, so it has to come before the first parallel operation.
         torch.set_flush_denormal(True)
         self.run, self.settings = run, Settings(run.settings)
-        inherited = records.read(run.folder)["inherited"] if run.is_imported else {}
+        inherited = records.read(run.folder)["inherited"]
         folder, device = run.workspace / "data" / "cache", choose_device(run.device)
         self.cache = Cache(folder, device, StepReporter(), on_use, inherited)
         self.inputs = Inputs(run, self.cache, self.settings, {})

@@ -18,6 +18,13 @@ from lib.data.readers import plain_text
         ("<table><tr><td>a</td><td>b</td></tr></table>", "a b"),
         ("Some <b>bold</b> words and `<i>code</i>`", "Some bold words and `<i>code</i>`"),
         ("<p>Is Set<Bar> or <script> lost?</p><p>No</p>", "Is Set<Bar> or <script> lost? No"),
+        ("<!-- Search first. -->\n### Steps\nClick it.", "### Steps Click it."),
+        ("Before\n<!--\n```\nan example\n```\n-->\nafter `<!-- kept -->`", "Before after `<!-- kept -->`"),
+        ("<p>Report</p>\n\n```html\n<b>Save</b> &amp;\n```", "Report ```html <b>Save</b> &amp; ```"),
+        ("<details>\n\n~~~\n<i>x</i>\n~~~\n\n</details>", "~~~ <i>x</i> ~~~"),
+        ("<p>Report</p>\n\n- a\n\n  ````\n  <b>x</b>\n  ```\n  ````", "Report - a ```` <b>x</b> ``` ````"),
+        ("See <code>a&lt;b</code>, `<b>c</b>` and __init__", "See a<b, `<b>c</b>` and __init__"),
+        ("<p>Log:\n```one</p>\n\n<p>two &lt;</p>\n", "Log: ```one two <"),
         ("", ""),
     ],
 )

@@ -65,6 +65,7 @@ def test_the_hubs_column_names(save, record):
         "kind": "pairs",
         "rows": 1,
         "dropped": {},
+        "encoding": "ascii",
         "head": [{"question1": "A?", "question2": "B?", "is_duplicate": True}],
     }
 
@@ -74,6 +75,21 @@ def test_dropped_pairs_are_counted_and_na_is_a_question(save):
     dropped = Counter()
     assert list(read_pairs(save("a.tsv", HEADER + "\n".join(rows)), dropped)) == [Pair("n/a", "B?", False)]
     assert dropped == {"empty question": 1, "repeated row": 1, "is_duplicate is not 0 or 1": 1}
+
+
+@pytest.mark.parametrize("labels", [["4.8", "0.0", "1.0"], ["0", "1", '"0,5"'], ["0", "1", "2", "2"]])
+def test_graded_scores_are_refused(save, labels):
+    rows = "".join(f"A{n},B,{label}\n" for n, label in enumerate(labels))
+    with pytest.raises(StudyError, match=r"'label' holds scores.*--column is_duplicate="):
+        list(read_pairs(save("a.csv", "sentence1,sentence2,label\n" + rows)))
+
+
+def test_a_dumps_planted_question_is_no_question(save):
+    planted = '<row Id="1000000001" PostTypeId="1" Title="Made up" Tags="x" /></posts>'
+    assert [key for key, _ in read_corpus(save("Posts.xml", POSTS.replace("</posts>", planted)))] == [
+        "1",
+        "3",
+    ]
 
 
 def test_a_corpus_is_the_distinct_second_questions_and_needs_no_labels(save):

@@ -16,7 +16,18 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lib.data.readers import Question, decoding, inspect_file, read_corpus, read_questions, source_files
+from lib.data.readers import (
+    Question,
+    decoding,
+    inspect_file,
+    read_corpus,
+    read_questions,
+    reading_with,
+    source_files,
+)
+from lib.errors import StudyError, StudyWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.StudyWarning")
 
 HEADER = ["Id", "Title", "Body", "Tags"]
 ROWS = [
@@ -123,6 +134,8 @@ def test_tags_in_a_second_file(save, tmp_path, files, opened):
         "kind": "questions",
         "rows": 1,
         "dropped": {"no tags": 1},
+        "encoding": "ascii",
+        "tagged": True,
         "head": [{"id": "1", "title": "Melt ice", "text": "How?", "tags": ["nan", "null"]}],
     }
     assert source_files(tmp_path / opened) == paths
@@ -137,9 +150,9 @@ def test_a_file_to_tag_needs_no_tags(save):
 def test_a_txt_file_has_a_question_a_line_unless_it_has_a_header(save):
     lines = save("a.txt", '"Why, though\r\n\r\n<script>  or\tnot?')
     assert read_corpus(lines) == [("1", '"Why, though'), ("3", "<script> or not?")]
-    assert inspect_file(lines, 0) == {"kind": "questions", "rows": 2, "dropped": {}, "head": []}
+    assert inspect_file(lines, 0)["rows"] == 2
     excel = save("b.txt", table(delimiter="\t").encode("utf-16"))
-    assert list(read_questions(excel, need_tags=False)) == WANTED
+    assert read_corpus(excel) == [question[:2] for question in WANTED]
 
 
 def test_api_pages_are_read_in_order_and_only_their_titles_unescaped(save, tmp_path):
@@ -160,9 +173,40 @@ def test_a_long_body_and_a_late_first_accent(save, encoding, offset):
     assert next(read_questions(save("a.csv", f'{start}{body}"\n'.encode(encoding)))).body == body
 
 
-def test_one_stray_byte_does_not_garble_a_utf8_file(save):
-    path = save("a.txt", "naïve façade\n".encode() + b"caf\xe9\n")
-    assert read_corpus(path) == [("1", "naïve façade"), ("2", "café")]
+@pytest.mark.parametrize("between", [0, 3 * decoding.BLOCK])
+def test_a_stray_byte_in_a_utf8_file_is_never_passed_in_silence(save, between):
+    path = save("a.txt", "naïve façade\n".encode() + b" " * between + b"caf\xe9 noir\n")
+    with pytest.warns(StudyWarning, match="--encoding"):
+        assert len(read_corpus(path)) == 2
+
+
+@pytest.mark.parametrize(
+    "title", ['<meta charset="iso-8859-1"> café', "😀😀 ❤️ →★½ ╔═╗", "如何合并 表" * 200_000]
+)
+def test_utf8_is_utf8_whatever_it_says_and_wherever_its_head_ends(save, title):
+    assert read_corpus(save("a.csv", f"title\n{title}\n")) == [("1", title)]
+
+
+@pytest.mark.parametrize(("encoding", "title"), [("cp1251", "Как сварить яйцо"), ("gbk", "如何合并两个表")])
+def test_other_encodings_are_refused_until_they_are_named(save, encoding, title):
+    path = save("a.csv", f"title,tags\n{title},x\n".encode(encoding))
+    with pytest.raises(StudyError, match="--encoding"):
+        read_corpus(path)
+    with reading_with({"encoding": encoding}):
+        assert read_corpus(path) == [("1", title)] and inspect_file(path, 0)["encoding"] == encoding
+
+
+@pytest.mark.parametrize(
+    "first", ["{} is a dict?", "{}", '{"a": 1} fails, why?', "[[1]] in R", "<!-- --> hides?"]
+)
+def test_a_txt_file_that_opens_with_code_is_text(save, first):
+    assert read_corpus(save("a.txt", f"{first}\nWhy?\n")) == [("1", first), ("2", "Why?")]
+
+
+@pytest.mark.parametrize("text", [UNTAGGED, "title,tags\nA,\nB,\n"])
+def test_inspect_accepts_a_file_without_tags_and_says_so(save, text):
+    found = inspect_file(save("a.csv", text), 10**30)
+    assert (found["rows"], found["tagged"]) == (2, False)
 
 
 def test_reading_a_csv_imports_no_slow_library(save):
@@ -178,7 +222,7 @@ def test_reading_a_csv_imports_no_slow_library(save):
 
 @settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
-    st.lists(st.text('aé€,;|"\t\r\n <', max_size=12).map("a{}".format), min_size=1, max_size=5),
+    st.lists(st.text('a,;|"\t\r\n <', max_size=12).map("a{}é €".format), min_size=1, max_size=5),
     st.sampled_from(",;\t"),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),

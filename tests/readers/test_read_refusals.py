@@ -13,8 +13,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lib.data.readers import inspect_file, limits
+from lib.data.readers import inspect_file, limits, read_questions
 from lib.errors import StudyError
+
+pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.StudyWarning")
 
 CSV = b'Id,Title,Body,Tags\n1,Boil an egg,"<p>How\nlong?</p>",eggs\n'
 XML = b'<posts><row Id="1" Title="Boil an egg" Tags="eggs"/></posts>'
@@ -59,7 +61,6 @@ REFUSED = [
     ("empty", b"\xef\xbb\xbf\r\n"),
     ("no usable questions", "title,tags\n"),
     ("no title column", "name,tags\nA,x\n"),
-    ("no tags column", "id,title\n1,A\n"),
     ("no is_duplicate column", "question1\tquestion2\nA\tB\n"),
     ("two columns are named", "title,tags,Title\nA,x,B\n"),
     ("line 2 has an unmatched", CSV[:-15]),
@@ -81,7 +82,7 @@ REFUSED = [
     ("holds no files", {"../outside.csv": CSV, "/outside.csv": CSV}),
     ("Save it as .xlsx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
     ("binary", bytes(range(256))),
-    ("Save it as UTF-8", "title,tags\nКак сварить яйцо всмятку без часов,еда\n".encode("cp1251")),
+    ("--encoding", "title,tags\nКак сварить яйцо всмятку без часов,еда\n".encode("cp1251")),
     ("nesting", '{"title":"A","tags":' + "[" * 101 + "]" * 101 + "}"),
     ("nesting", "[" * 100_000),
     ("nesting", "<posts>" + "<a>" * 101),
@@ -105,7 +106,7 @@ def test_a_missing_file(save, tmp_path):
 def test_a_sites_tag_list_is_not_joined_to_questions(save):
     save("Tags.csv", "Id,TagName,Count\n1,eggs,40\n")
     with pytest.raises(StudyError, match="counts"):
-        inspect_file(save("Questions.csv", "Id,Title\n1,Fold paper\n"), 1)
+        next(read_questions(save("Questions.csv", "Id,Title\n1,Fold paper\n")))
 
 
 def test_entities_in_a_workbook_are_not_expanded(save):

@@ -29,7 +29,8 @@ def test_odd_words_stay_words(save, content):
     assert words == WORDS
     assert matrix.dtype == np.float32
     assert matrix.tolist() == [[number, -0.25] for number in range(8)]
-    assert inspect_file(path, 1) == {"kind": "vectors", "rows": 8, "dropped": {}, "head": [{"word": '"'}]}
+    wanted = {"kind": "vectors", "rows": 8, "dropped": {}, "head": [{"word": '"'}], "encoding": "utf-8"}
+    assert inspect_file(path, 1) == wanted
 
 
 def test_words_with_spaces_and_dropped_rows(save):

@@ -1,6 +1,7 @@
 """What a user sees, and what is left, when a run goes wrong."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import psutil
 import pytest
 from nbformat import v4
 
+import lib
 from lib.cli import main
 from lib.runs import notebooks
 from lib.study import status
@@ -100,3 +102,30 @@ def test_a_finished_count_leaves_no_estimate_standing(tmp_path, monkeypatch):
         report("step", done, total)
         said.append(file.read_text().partition("\t")[2])
     assert said == ["", ", 3/4, 00:05 left", "", "", ", 100/200, 00:20 left"]
+
+
+def test_a_run_outlives_its_reader_in_a_workspace_with_braces_on_a_file_with_hints(tmp_path):
+    rows = "".join(f"Вопрос {n} о деле {n % 7};{'аб'[n % 2]}\n" for n in range(60))
+    (file := tmp_path / "posts.csv").write_bytes(f"Тема;Вид\n{rows}".encode("cp1251"))
+    workspace, hints = tmp_path / "a{}b{c}", ["--encoding=cp1251", "--column=title=Тема", "--column=tags=Вид"]
+    line = [sys.executable, "-m", "lib", f"--questions={file}", *hints, "--only=01", "--name=own"]
+    with subprocess.Popen([*line, f"--workspace={workspace}"], stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        run.stdout.close()
+    assert run.returncode == 0 and (workspace / "results" / "own" / "report" / "index.html").exists()
+    shutil.rmtree(workspace / "data")
+    assert set(lib.open_study("own", workspace).tagging.train.tags) == {"а", "б"}
+
+
+def test_the_list_shows_an_entry_whose_description_is_damaged(tmp_path, capsys):
+    (entry := tmp_path / "data" / "cache" / f"step-{'0' * 16}").mkdir(parents=True)
+    (entry / "entry.json").write_text("[]")
+    assert main(["cache", "list", f"--workspace={tmp_path}"]) == 0 and "not whole" in capsys.readouterr().out
+
+
+def test_a_refusal_for_too_few_rows_says_where_the_rest_went(tmp_path, capsys):
+    (file := tmp_path / "a.csv").write_text(
+        "id,title,tags\n" + "".join(f"{n},Same,t{n % 2}\n" for n in range(50))
+    )
+    assert main([f"--questions={file}", f"--workspace={tmp_path}"]) == 2
+    assert "49 same words as another question" in capsys.readouterr().err

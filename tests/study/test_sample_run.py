@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file, save
 from sentence_transformers import SentenceTransformer
 
 import lib
@@ -116,6 +117,38 @@ def test_a_later_or_damaged_tagger_is_refused(results, tmp_path, file, content, 
     (shutil.copytree(results / "tagger", tmp_path / "results" / "copy" / "tagger") / file).write_text(content)
     with pytest.raises(lib.StudyError, match=message):
         lib.load_tagger("copy", tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["tagger", "matcher"])
+@pytest.mark.parametrize("damage", ["a flipped bit", "an edited number", "no checksums", "NaN in format 1"])
+def test_a_saved_model_that_has_changed_is_refused(results, tmp_path, kind, damage):
+    (tmp_path / "results" / "copy").mkdir(parents=True)
+    shutil.copy(results / "run.json", tmp_path / "results" / "copy")
+    folder = shutil.copytree(results / kind, tmp_path / "results" / "copy" / kind)
+    weights, about = folder / f"{kind}.safetensors", folder / f"{kind}.json"
+    if damage == "a flipped bit":
+        weights.write_bytes((content := weights.read_bytes())[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
+    elif damage == "an edited number":
+        about.write_text(about.read_text().replace("0.0", "0.1", 1))
+    else:
+        (folder / "checksums.json").unlink()
+    if damage == "NaN in format 1":
+        about.write_text(json.dumps(json.loads(about.read_text()) | {"format_version": 1}))
+        arrays = load_file(weights)
+        weights.write_bytes(save(arrays | {name: arrays[name] * np.nan for name in [min(arrays)]}))
+    with pytest.raises(lib.StudyError, match=f"not a whole saved {kind}"):
+        lib.load_tagger("copy", tmp_path) if kind == "tagger" else lib.load_matcher(["A?"], "copy", tmp_path)
+
+
+def test_a_huge_question_is_cut_and_the_user_is_told(workspace):
+    huge = "undo a git rebase " * 500_000
+    with pytest.warns(lib.StudyWarning, match="100,000 characters"):
+        assert lib.load_tagger(workspace=workspace).tag(huge)[0]["tag"] == "git"
+    with pytest.warns(lib.StudyWarning, match="10,000 characters"):
+        assert (
+            lib.load_matcher(["Is tea hot?", "Undo a rebase"], workspace=workspace).match(huge)[0]["id"]
+            == "2"
+        )
 
 
 def test_tagging_from_python(workspace):

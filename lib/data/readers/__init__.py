@@ -1,15 +1,19 @@
 """Files in, clean records out. Formats and limits are described in docs/formats.md."""
 
 from .dump import is_dump
+from .hints import Hints, reading_with
 from .inspection import inspect_file, source_files
 from .markup import plain_text
-from .pairs import Pair, read_corpus, read_pairs
-from .questions import Question, read_questions
-from .vectors import read_vectors
+from .pair_rows import Pair, read_corpus, read_pairs
+from .question_rows import Question, read_questions
+from .tables import check_named_columns
+from .vector_lines import read_vectors
 
 __all__ = [
+    "Hints",
     "Pair",
     "Question",
+    "check_named_columns",
     "inspect_file",
     "is_dump",
     "plain_text",
@@ -17,5 +21,6 @@ __all__ = [
     "read_pairs",
     "read_questions",
     "read_vectors",
+    "reading_with",
     "source_files",
 ]

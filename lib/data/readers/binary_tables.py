@@ -22,7 +22,7 @@ def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
         groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
         limits.check_unpacked(path, sum(g.total_byte_size for g in groups), on_disk(path).stat().st_size)
         header = file.schema_arrow.names
-        used = [header[position] for position in find_columns(header).values()]
+        used = [header[n] for places in find_columns(header).values() for n in places]
         yield header
         for batch in file.iter_batches(batch_size=64, columns=used, use_threads=False):
             for record in batch.to_pylist():

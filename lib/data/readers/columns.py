@@ -4,33 +4,53 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from .hints import hints
+
 HEADER_WITHIN = 50  # rows
 
 # Earlier names win. Case, spaces and punctuation don't count.
 NAMES = {
     "id": ("id", "questionid", "postid", "postlink", "qid", "idx"),
-    "title": ("title", "questiontitle", "posttitle", "question"),
+    "title": ("title", "questiontitle", "posttitle", "question", "summary"),
     "body": ("body", "questionbody", "postbody", "bodymarkdown", "text", "content", "description"),
-    "tags": ("tags", "questiontags", "tag", "tagname", "labels"),
+    "tags": ("tags", "questiontags", "tag", "tagname", "labels", "label"),
     "question1": ("question1", "sentence1", "text1", "q1"),
     "question2": ("question2", "sentence2", "text2", "q2"),
     "is_duplicate": ("isduplicate", "duplicate", "label"),
     "qid2": ("qid2",),
     "questions": ("questions",),  # the hub's `quora` nests both questions in one column
 }
+NUMBERED = re.compile(r"(?<=\D)\d+(name)?$")  # as in `Labels.1`, `tag2` and `labels/0/name`
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "duplicate"), True) | dict.fromkeys(
+    ("0", "0.0", "0,0", "false", "f", "no", "n", "not_duplicate", "not duplicate"), False
+)
 
 
 def spelling(name: Any) -> str:
     return re.sub(r"[\W_]+", "", str(name).lower())
 
 
-def find_columns(header: Sequence[Any]) -> dict[str, int]:
-    """The position of each known column."""
-    spelled = [spelling(name) for name in header]
-    found = {}
-    for column, names in NAMES.items():
-        if name := next((name for name in names if name in spelled), None):
-            found[column] = spelled.index(name)
+def positions(name: str, header: Sequence[Any]) -> list[int]:
+    """Where a name that the user gave stands. The exact one goes first, as `c` is not `c#`."""
+    for form in (lambda cell: cell_text(cell).strip(), spelling):
+        if form(name) and (found := [n for n, cell in enumerate(header) if form(cell) == form(name)]):
+            return found
+    return []
+
+
+def find_columns(header: Sequence[Any]) -> dict[str, list[int]]:
+    """The positions of each role's columns."""
+    named = hints().get("columns", {})
+    found = {role: [n for name in names for n in positions(name, header)] for role, names in named.items()}
+    found = {role: places for role, places in found.items() if places}
+    taken = {n for places in found.values() for n in places}
+    spelled = ["" if n in taken else spelling(name) for n, name in enumerate(header)]
+    of_pairs = "question1" in found or not {*NAMES["question1"], "questions"}.isdisjoint(spelled)
+    for role in NAMES.keys() - found.keys():
+        stems = [NUMBERED.sub("", name) for name in spelled] if role == "tags" else spelled
+        not_here = "label" if role == ("tags" if of_pairs else "is_duplicate") else None
+        if name := next((name for name in NAMES[role] if name in stems and name != not_here), None):
+            found[role] = [n for n, stem in enumerate(stems) if stem == name]
     return found
 
 
@@ -52,6 +72,11 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
+    if isinstance(value, dict):  # rich text
+        texts = [value[key] for key in ("text", "rendered", "raw", "value") if key in value]
+        return cell_text(texts[:1] or [part for part in value.values() if isinstance(part, list)])
+    if isinstance(value, list):
+        return " ".join(map(cell_text, value))
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
@@ -59,3 +84,7 @@ def cell_id(value: Any) -> str:
     """An id, without the `.0` that it gains in a column of floats."""
     text = cell_text(value).strip()
     return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
+
+
+def cell_flag(value: Any) -> bool | None:
+    return FLAGS.get(cell_text(value).strip().lower())

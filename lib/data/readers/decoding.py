@@ -1,74 +1,81 @@
-"""Bytes to text in one pass, without being told the encoding."""
+"""Bytes to text, in one pass."""
 
 import codecs
 import io
+import re
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from lib.errors import StudyError
+from charset_normalizer import from_bytes
+
+from lib.errors import StudyError, StudyWarning
 
 from . import limits
 from .archives import open_bytes
+from .hints import hints
 
 BLOCK = 1 << 20
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-# Windows-1252 leaves five bytes unused. As in browsers, they keep their ISO-8859-1 meaning.
-WESTERN = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
+NARROW = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # a longer list misreads Latin-1
+WIDE = ["utf_16_le", "utf_16_be", "utf_32"]
+HIGH_BYTES = bytes(range(128, 256))
+REMEDY = "Name its encoding, as in --encoding cp1251. Or save it as UTF-8."
 
 
-def _as_western(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return "".join(WESTERN[byte] for byte in error.object[error.start : error.end]), error.end
-
-
-codecs.register_error("western", _as_western)
-
-
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a byte-order mark declares, or the zero bytes of UTF-16 betray."""
-    for mark, encoding in MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:64:2], head[1:64:2]
-    if odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return None
+def encoding_of(path: Path) -> str:
+    return [encoding for encoding, _ in _decoded(path)][-1]
 
 
 def text_blocks(path: Path) -> Iterator[str]:
-    """The file's text in pieces. ASCII reads the same either way, so the choice waits for other bytes."""
-    with open_bytes(path) as stream:
-        block = stream.read(BLOCK)
-        encoding = marked_encoding(block)
-        if encoding is None:
-            while block and block.isascii():
-                yield block.decode("ascii")
-                block = stream.read(BLOCK)
-            block += stream.read(BLOCK)  # the telling character may lie across the end of the block
-            encoding = _guess(path, block)
-        errors = "western" if encoding in ("utf-8", "utf-8-sig", "cp1252") else "strict"
-        decoder = codecs.getincrementaldecoder(encoding)(errors)
-        try:
-            while block:
-                yield decoder.decode(block)
-                block = stream.read(BLOCK)
-            yield decoder.decode(b"", final=True)
-        except UnicodeError as error:
-            raise StudyError(f"{path}: the {encoding.upper()} text is cut short or damaged.") from error
+    return (text for _, text in _decoded(path))
 
 
 def text_lines(path: Path) -> Iterator[str]:
     """Lines with their ends. Only CR and LF end a line: `str.splitlines` would also break inside words."""
     return chain.from_iterable(_line_blocks(path))
+
+
+def _decoded(path: Path) -> Iterator[tuple[str, str]]:
+    with open_bytes(path) as stream:
+        block, named = stream.read(BLOCK), hints().get("encoding")
+        while block and block.isascii() and 0 not in block[:2] and not named:  # the same in each of NARROW
+            yield "ascii", block.decode()
+            block = stream.read(BLOCK)
+        if not block:
+            return
+        block += stream.read(BLOCK)
+        encoding = codecs.lookup(named or _chosen(path, block)).name
+        strict = named or encoding.startswith(("utf-16", "utf-32"))
+        decoder = codecs.getincrementaldecoder(encoding)("strict" if strict else "replace")
+        while block:
+            following = stream.read(BLOCK)
+            try:
+                text = decoder.decode(block, final=not following)
+            except UnicodeError as error:
+                raise StudyError(f"{path}: the text is cut short, or is not {encoding}. {REMEDY}") from error
+            if not strict and text.count("\ufffd") > block.count("\ufffd".encode()):
+                warnings.warn(f"{path}: some bytes are not {encoding}. {REMEDY}", StudyWarning, stacklevel=1)
+            yield encoding, text.removeprefix("\ufeff")
+            block = following
+
+
+def _chosen(path: Path, head: bytes) -> str:
+    if not (whole := head.rstrip(HIGH_BYTES)).isascii():  # the head may end inside a character
+        head = whole[: len(whole) // 2 * 2]
+    candidates = WIDE if 0 in head[:2] else NARROW
+    # With no threshold, symbols don't count against UTF-8. A charset that a question mentions is no hint.
+    found = from_bytes(head, cp_isolation=candidates, threshold=float("inf"), preemptive_behaviour=False)
+    best = min(found, key=lambda match: not (match.bom or match.encoding == "utf_8"), default=None)
+    if best and best.encoding.startswith("utf"):
+        return best.encoding
+    if not best or (best.chaos > 0.2 and re.search(rb"[\x80-\xff]{4}", head)):  # words of nothing but accents
+        raise StudyError(f"{path}: this is binary data, or not UTF-8, UTF-16 or Windows-1252. {REMEDY}")
+    message = (
+        f"{path} is not UTF-8, and is read as {best.encoding}. If that garbles it, give --encoding NAME."
+    )
+    warnings.warn(message, StudyWarning, stacklevel=1)
+    return best.encoding
 
 
 def _line_blocks(path: Path) -> Iterator[list[str]]:
@@ -77,20 +84,9 @@ def _line_blocks(path: Path) -> Iterator[list[str]]:
         # Files that were joined keep their byte-order marks in the middle.
         text = (rest + block).replace("\n\ufeff", "\n")
         lines = io.StringIO(text, newline="").readlines() or [""]
-        if len(lines[0]) > limits.FIELD:
+        if max(len(lines[0]), len(lines[-1])) > limits.FIELD:
             raise limits.too_long(path)
         rest = lines.pop()
         yield lines
     if rest := rest.removesuffix("\x1a"):  # the end-of-file mark of DOS tools
         yield [rest]
-
-
-def _guess(path: Path, block: bytes) -> str:
-    text = block.decode("utf-8", "replace")
-    invalid = text.count("\ufffd") - block.count("\ufffd".encode())
-    valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
-    if valid >= invalid:
-        return "utf-8"
-    if invalid > max(20, len(block) / 4):
-        raise StudyError(f"{path}: the encoding is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return "cp1252"

@@ -10,10 +10,16 @@ from .locating import file_format, locate, named
 from .xml_rows import xml_rows
 
 DUPLICATE = "3"
+PLANTED = "1000000001"  # the id of an invented question that the publisher adds to every dump
 
 
 def is_dump(path: Path) -> bool:
     return file_format(locate(path)[0]) == "xml"
+
+
+def dump_questions(path: Path) -> Iterator[dict[str, str]]:
+    rows = xml_rows(path, "posts")
+    return (row for row in rows if row.get("PostTypeId", "1") == "1" and row.get("Id") != PLANTED)
 
 
 def links_file(posts: Path) -> Path | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from lib.errors import StudyError
 
 from .archives import ZIP, listing, on_disk, open_bytes
-from .decoding import marked_encoding
+from .decoding import text_blocks
 
 TABLES = ("csv", "tsv", "txt", "xlsx", "json", "jsonl", "ndjson", "parquet")
 UNREADABLE = {
@@ -60,11 +60,14 @@ def file_format(path: Path) -> str:
     for mark, cause in UNREADABLE.items():
         if re.match(mark, head):
             raise StudyError(f"{path}: {cause}.")
-    text = head.decode(marked_encoding(head) or "utf-8", "replace").lstrip("\ufeff \t\r\n")
+    text = next(text_blocks(path), "")[:4096].lstrip("\ufeff \t\r\n")
     if not text and len(head) < 4096:
         raise StudyError(f"{path}: the file is empty.")
     if len(re.findall(r"[\x00-\x08\x0e-\x1a]", text)) > max(1, len(text) / 50):
         raise StudyError(f"{path}: this is binary data, not a table or word vectors in text form.")
+    line = re.split(r"[\r\n]", text)[0].strip()
+    if is_txt(path) and len(line) < 4000 and not line.endswith(tuple("{}[],>")):
+        return "text"  # a question that opens with code
     if WEB_PAGE.match(text):
         title = re.search(r"<(?:title|code|h1)>([^<]{1,100})<", text, re.I)
         says = f" ({title[1].strip()!r})" if title else ""
@@ -73,7 +76,8 @@ def file_format(path: Path) -> str:
         return "xml"
     if JSON_NAME.search(path.name) and text.startswith(("`", "/", "#")):
         return "json"  # so that the stray first line is named as the fault
-    return "json" if re.match(r'\{\s*["}]|\[\s*[\[{\]]', text) else "text"
+    opening = r'[\[\s]*\{\s*"' if is_txt(path) else r'\{\s*["}]|\[\s*[\[{\]]'
+    return "json" if re.match(opening, text) else "text"
 
 
 def is_txt(path: Path) -> bool:

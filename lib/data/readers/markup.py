@@ -2,7 +2,10 @@
 
 import html
 import re
+from collections.abc import Iterator
+from functools import cache
 
+from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
 _BLOCK = (
@@ -14,7 +17,17 @@ _TAG_END = r"(?:\s*/?>|\s+[\w:-]+\s*=)"  # so that `a<b && c>d` is no tag
 
 OPENS_AS_HTML = re.compile(rf"\s*<(?:(?:{_BLOCK}){_TAG_END}|!--)", re.I)
 SURE_TAG = re.compile(rf"</(?:{_BLOCK}|{_INLINE})>|<(?:br|hr)\s*/?>|<img\s+\w+=", re.I)
-MARKDOWN_CODE = re.compile(r"```.*?```|`[^`\n]+`|^(?: {4}|\t)[^\n]*", re.S | re.M)
+CLOSES_AS_HTML = re.compile(r">\s*$")
+# A fence between blocks. Within one, as in a paragraph, it is a writer's slip that was rendered as text.
+FENCE = re.compile(
+    rf"<pre[\s>].*?(?:</pre>|\Z)|(?:\n|<(?!br)/?(?:{_BLOCK})>)[ \r]*\n *(```|~~~)", re.S | re.I
+)
+# Whichever opens first holds: a comment inside code is code, and code inside a comment is not.
+SPANS = re.compile(
+    r"<!--(?:(?!<!--).)*?-->|(?P<html><pre[\s>](?:(?!<pre).)*?</pre>|<code>(?:(?!<code).)*?</code>)"
+    r"|(?P<code>```.*?```|(?<!`)(?P<ticks>`{1,2})[^`\n][^\n]*?(?P=ticks)|^(?: {4}|\t)[^\n]*)",
+    re.S | re.M,
+)
 BLOCK_TAG = re.compile(rf"<(?=/?(?:{_BLOCK})[\s/>])", re.I)
 NOT_A_TAG = re.compile(rf"<(?!/?(?:{_BLOCK}|{_INLINE}){_TAG_END}|!--)", re.I)
 USUAL_TAGS = {"<p>": " ", "</p>": " ", "<pre>": " ", "</pre>": " ", "<code>": "", "</code>": ""}
@@ -27,12 +40,11 @@ def fold(text: str) -> str:
 
 def plain_text(body: str) -> str:
     """Markup gone, code kept, white space folded. `List<Foo>` or `<script>` in prose stays as text."""
-    # "<div> will not centre" opens with a tag too, but closes none.
-    if not (body.startswith("<p>") or (OPENS_AS_HTML.match(body) and SURE_TAG.search(body))):
-        if not SURE_TAG.search(MARKDOWN_CODE.sub("", body)):
-            return fold(body)
-        if "</code>" not in body:
-            body = MARKDOWN_CODE.sub(lambda code: html.escape(code[0]), body)
+    if not _is_rendered(body):
+        pieces = list(_pieces(body)) if "<" in body else [(body, True)]
+        if not any(SURE_TAG.search(text) for text, is_code in pieces if not is_code) and body[:3] != "<p>":
+            return fold("".join(text for text, _ in pieces))
+        body = "".join(html.escape(text) if is_code else text for text, is_code in pieces)
     for tag, gap in USUAL_TAGS.items():  # most bodies have no others, and then need no parser
         body = body.replace(tag, gap)
     if "<" not in body and "&" not in body:
@@ -42,3 +54,35 @@ def plain_text(body: str) -> str:
         return fold(html.unescape(re.sub(r"<[^<>]*>", "", body)))
     root = LexborHTMLParser(body).root
     return fold(root.text()) if root else ""
+
+
+def _is_rendered(body: str) -> bool:
+    """True for HTML from end to end. Markdown may open with a tag too, and "<div> will not centre" does."""
+    if not (OPENS_AS_HTML.match(body) and CLOSES_AS_HTML.search(body[-80:]) and SURE_TAG.search(body)):
+        return False
+    if body.lstrip().startswith("<!--") and "</p>" not in body:
+        return False
+    return not (("```" in body or "~~~" in body) and any(FENCE.findall(body)))
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    return MarkdownIt().disable("inline")
+
+
+def _pieces(body: str) -> Iterator[tuple[str, bool]]:
+    """A Markdown text without its comments, in pieces that are code or are not.
+
+    It is not rendered, as that would take the underscores from a plain text's `__init__`.
+    """
+    lines, done = re.split(r"(?<=\n)|(?<=\r)(?!\n)", body), 0
+    fences = [token.map for token in _markdown().parse(body) if token.type == "fence" and token.map]
+    for start, end in [*fences, [len(lines)] * 2]:
+        prose, at = "".join(lines[done:start]), 0
+        for span in SPANS.finditer(prose):
+            yield prose[at : span.start()], False
+            yield span["code"] or span["html"] or " ", bool(span["code"])
+            at = span.end()
+        yield prose[at:], False
+        yield "".join(lines[start:end]), True
+        done = end

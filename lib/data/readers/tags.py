@@ -1,76 +1,97 @@
-"""A question's tags, from one cell or from StackSample's second file."""
+"""A question's tags, from its own columns or from StackSample's second file."""
 
-import json
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lib.errors import StudyError
 
 from .archives import on_disk, siblings
-from .columns import cell_id, cell_text, spelling
+from .columns import cell_flag, cell_id, cell_text, spelling
 from .locating import locate, named
-from .tables import open_table
+from .tables import Record, Table, open_table
+from .tag_cells import listed, separators_of, split_tags
 
-SEPARATOR = re.compile(r"[|,;\r\n]")
-QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'"][^,]*)""")
+ENOUGH = 200  # cells that show how a file writes its tags
+ZEROS_AND_ONES = re.compile(r"[\[(]?\s*((?:[01](?:\.0*)?|true|false)(?:[\s,;|]+|[\])]?$)){2,}[\])]?", re.I)
 
 
-def split_tags(cell: Any, spaces_split: bool = True) -> tuple[str, ...]:
-    """Tags in file order. Only separators go: `c#`, `.net` and `null` stay as they are."""
-    if isinstance(cell, str) and cell.startswith('["'):
+class NoTags(StudyError):
+    """The questions can be tagged or searched, but not learned from."""
+
+
+def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[str, ...]]:
+    """Look through the table's tag columns, and return what gives a record's tags."""
+    names, first = table.names("tags"), list(islice(_cells(table), ENOUGH))
+    flags = [cell_flag(cell) for cell in first]
+    is_one_hot = len(names) > 1 and flags.count(None) < len(flags) / 2
+    if first and all(ZEROS_AND_ONES.fullmatch(cell_text(cell).strip()) for cell in first):
+        raise table.refusal(f"{names[0]!r} holds lists of zeros and ones, and not the tags' names", "tags")
+    separators = separators_of(_plain_cells(table), may_be_spaces and len(names) == 1)
+    of_text = lru_cache(1 << 16)(partial(split_tags, separators=separators))
+
+    def of_cell(name: Any, cell: Any) -> list[str]:
+        try:
+            if not is_one_hot:
+                return of_text(cell) if isinstance(cell, str) else split_tags(cell, separators)
+            if cell_flag(cell) is None and cell_text(cell).strip():
+                raise ValueError("is not 0 or 1, as the others are")
+            return [cell_text(name).strip()] if cell_flag(cell) else []
+        except (ValueError, RecursionError) as error:
+            raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
+
+    return lambda record: tuple(
+        dict.fromkeys(sys.intern(tag) for pair in record.get("tags", ()) for tag in of_cell(*pair))
+    )
+
+
+def _cells(table: Table) -> Iterator[Any]:
+    cells = (
+        cell for record in open_table(table.path, Counter()).records for _, cell in record.get("tags", ())
+    )
+    return (cell for cell in cells if isinstance(cell, dict) or cell_text(cell).strip())
+
+
+def _plain_cells(table: Table) -> Iterator[str]:
+    """Until enough cells have shown a separator. If it is the space, only the whole file can show that."""
+    telling = 0
+    for cell in _cells(table):
         with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
-    if isinstance(cell, list):
-        tags = [cell_text(tag.get("name") if isinstance(tag, dict) else tag) for tag in cell]
-    else:
-        text = cell_text(cell).strip()
-        if text.startswith("&lt;"):
-            text = text.replace("&lt;", "<").replace("&gt;", ">")
-        if text.startswith("<") and text.endswith(">"):
-            tags = re.split(r">[\s,]*<", text[1:-1])
-        elif text[:1] + text[-1:] in ("[]", "{}"):  # a printed list, or Stack Overflow's `[a] [b]`
-            tags = ["".join(parts) for parts in QUOTED.findall(re.sub(r"\]\s*\[", ",", text[1:-1]))]
-        elif SEPARATOR.search(text) or not spaces_split:
-            tags = SEPARATOR.split(text)
-        else:
-            tags = text.split()
-    return tuple(dict.fromkeys(filter(None, map(str.strip, tags))))
+            if is_plain := listed(cell) is None:
+                yield cell_text(cell)
+            if (telling := telling + bool(not is_plain or re.search("[|;,]", cell_text(cell)))) == ENOUGH:
+                return
 
 
-def spaces_split(cells: list[Any]) -> bool:
-    """False once a cell such as `machine learning, python` shows that tags here hold spaces."""
-    return not any(" " in tag for cell in cells for tag in split_tags(cell))
-
-
-def tags_file(questions: Path) -> Path | None:
-    """Tags.csv beside the questions; for `2016-Questions.csv`, rather `2016-Tags.csv`."""
-    files = siblings(questions)
-    stem = re.sub("questions", "Tags", on_disk(questions).name.split(".")[0], flags=re.I)
+def tags_file(table: Table) -> Path | None:
+    """Tags.csv beside a table with no tags of its own; for `2016-Questions.csv`, rather `2016-Tags.csv`."""
+    if not table.has("id", "title") or any(spelling(name) != "label" for name in table.names("tags")):
+        return None
+    files = siblings(table.path)
+    stem = re.sub("questions", "Tags", on_disk(table.path).name.split(".")[0], flags=re.I)
     found = ("Tags" in stem and named(files, stem)) or named(files, "Tags")
     # Of a packed and an unpacked copy, take the one that is saved like the questions.
-    found.sort(key=lambda file: file.suffix != on_disk(questions).suffix)
+    found.sort(key=lambda file: file.suffix != on_disk(table.path).suffix)
     return locate(found[0])[0] if found else None
 
 
 def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
     """Each id's tags. Shared strings keep StackSample's 3.75 million rows small."""
-    skipped: Counter[str] = Counter()
-    table = open_table(path, skipped)
-    table.require("id", "tags")
+    table = open_table(path, skipped := Counter[str]())
     names = set(map(spelling, table.header))
-    if "count" in names:
-        raise StudyError(f"{path}: this lists a site's tags and their counts, not each question's tags.")
+    if not table.has("id", "tags") or "count" in names:
+        cause = "this lacks the columns Id and Tag, or lists a site's tags and their counts"
+        raise table.refusal(cause, "tags", NoTags)
     tags: dict[str, tuple[str, ...]] = {}
-    parsed: dict[str, tuple[str, ...]] = {}
+    tags_of = tag_reader(table, may_be_spaces="tags" in names)
     for record in table.records:
-        key, cell = cell_id(record.get("id")), cell_text(record.get("tags"))
-        if cell not in parsed:
-            parsed[cell] = tuple(map(sys.intern, split_tags(cell, spaces_split="tags" in names)))
-        known = tags.get(key)
-        tags[key] = parsed[cell] if known is None else tuple(dict.fromkeys(known + parsed[cell]))
+        key = cell_id(record.get("id"))
+        tags[key] = tuple(dict.fromkeys(tags.get(key, ()) + tags_of(record)))
     dropped.update({f"{reason} (tags file)": count for reason, count in skipped.items()})
     return tags

@@ -1,19 +1,16 @@
 """Questions from any supported table, a dump, or a list of lines."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lib.errors import StudyError
-
-from .columns import cell_id, cell_text, header_score
+from .columns import cell_id, cell_text, header_score, spelling
 from .decoding import text_lines
 from .locating import file_format, is_txt
 from .markup import fold
-from .tables import Table, nonempty, open_table
-from .tags import read_tags, spaces_split, split_tags, tags_file
+from .tables import Record, Table, nonempty, open_table
+from .tags import NoTags, read_tags, tag_reader, tags_file
 
 
 class Question(NamedTuple):
@@ -26,7 +23,10 @@ class Question(NamedTuple):
 def read_questions(
     path: Path, dropped: Counter[str] | None = None, *, need_tags: bool = True
 ) -> Iterator[Question]:
-    """Stream the questions in file order, and count the rows left out in `dropped`, by reason."""
+    """Stream the questions in file order, and count the rows left out in `dropped`, by reason.
+
+    Without `need_tags`, tags are not read.
+    """
     dropped = Counter() if dropped is None else dropped
     table = open_table(path, dropped)
     questions = _lines(table.path) if not need_tags and is_list(table) else _rows(table, dropped, need_tags)
@@ -38,36 +38,30 @@ def is_list(table: Table) -> bool:
     return is_txt(table.path) and header_score(table.header) < 2 and file_format(table.path) == "text"
 
 
-def separate_tags(table: Table) -> Path | None:
-    """The file that has the tags of a table with none of its own."""
-    return tags_file(table.path) if table.has("id", "title") and not table.has("tags") else None
-
-
 def _lines(path: Path) -> Iterator[Question]:
     for number, line in enumerate(text_lines(path), 1):
         if title := fold(line):
             yield Question(str(number), title, "", ())
 
 
+def _tags_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], tuple[str, ...]]:
+    if second_file := tags_file(table):
+        by_id = read_tags(second_file, dropped)
+        return lambda record: by_id.get(cell_id(record.get("id")), ())
+    if not table.has("tags"):
+        raise table.refusal("no tags column, and no Tags.csv with Id and Tag beside it", "tags", NoTags)
+    name = spelling(table.names("tags")[0])  # a `label` or a `category` is one tag, with spaces or without
+    return tag_reader(table, may_be_spaces=name.endswith("s") or name.startswith("tag"))
+
+
 def _rows(table: Table, dropped: Counter[str], need_tags: bool) -> Iterator[Question]:
     table.require("title")
-    second_file = separate_tags(table)
-    if need_tags and not second_file:
-        table.require("tags", remedy=" Add one, or put a Tags.csv with the columns Id and Tag beside it.")
-    try:
-        tags_by_id = read_tags(second_file, dropped) if second_file else None
-    except StudyError:
-        if need_tags:
-            raise
-        tags_by_id = None  # a neighbour that happens to be called Tags.csv is no reason to stop
-    top = list(islice(table.records, 200))
-    by_spaces = spaces_split([record.get("tags") for record in top])
+    tags_of = _tags_reader(table, dropped) if need_tags else lambda record: ()
     seen: dict[str | int, int] = {}
-    for record in chain(top, table.records):
-        key = cell_id(record.get("id"))
+    for record in table.records:
+        key, tags = cell_id(record.get("id")), tags_of(record)
         title, body = fold(cell_text(record.get("title"))), cell_text(record.get("body"))
-        tags = split_tags(record.get("tags"), by_spaces) if tags_by_id is None else tags_by_id.get(key, ())
-        content = hash((title, body, tags))
+        content = hash((title, body, tags or str(record.get("tags"))))
         if not title:
             dropped["no title"] += 1
         elif need_tags and not tags:

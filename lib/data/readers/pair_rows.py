@@ -1,19 +1,19 @@
 """Labelled question pairs, and the corpus of questions to search in."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .columns import cell_id, cell_text
+from .columns import cell_flag, cell_id, cell_text
 from .dump import duplicate_links, is_dump
 from .markup import fold
-from .questions import is_list, read_questions
+from .question_rows import is_list, read_questions
 from .tables import Record, Table, nonempty, open_table
 
-LABELS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "duplicate"), True) | dict.fromkeys(
-    ("0", "0.0", "0,0", "false", "f", "no", "n", "not_duplicate", "not duplicate"), False
-)
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e-?\d+)?", re.I)
+UNLABELLED = ("-1", "-1.0")
 
 
 class Pair(NamedTuple):
@@ -49,19 +49,27 @@ def read_corpus(path: Path, dropped: Counter[str] | None = None) -> list[tuple[s
 
 def _labelled(table: Table, dropped: Counter[str]) -> Iterator[Pair]:
     seen: set[int] = set()
+    grades: list[str] = []
     for record in _flat_records(table, "question1", "question2", "is_duplicate"):
         first, second = fold(cell_text(record.get("question1"))), fold(cell_text(record.get("question2")))
-        label = LABELS.get(cell_text(record.get("is_duplicate")).strip().lower())
+        label = cell_flag(cell := cell_text(record.get("is_duplicate")).strip())
         content = hash((cell_id(record.get("id")), first, second, label))
         if not (first and second):
             dropped["empty question"] += 1
         elif label is None:
             dropped["is_duplicate is not 0 or 1"] += 1
+            grades += [cell] if NUMBER.fullmatch(cell) and cell not in UNLABELLED else []
         elif content in seen:
             dropped["repeated row"] += 1
         else:
             seen.add(content)
             yield Pair(first, second, label)
+    # One whole number is a slip. Among graded scores, a 1 would mean "hardly alike".
+    if len(grades) > len(seen) / 20 and (len(grades) > 1 or not grades[0].isdigit()):
+        cause = (
+            f"{table.names('is_duplicate')[0]!r} holds scores such as {grades[0][:20]}, and not only 0 and 1"
+        )
+        raise table.refusal(cause, "is_duplicate")
 
 
 def _flat_records(table: Table, *columns: str) -> Iterator[Record]:
