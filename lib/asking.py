@@ -168,7 +168,8 @@ def as_questions(texts: Iterable[str]) -> Questions:
 
 
 def rows_as_questions(rows: list[Question]) -> Questions:
-    titles, bodies = (_cut([row[field] for row in rows], LONGEST_TO_TAG) for field in (1, 2))
+    titles = _cut([row.title for row in rows], LONGEST_TO_TAG)
+    bodies = _cut([row.body for row in rows], LONGEST_TO_TAG)
     return Questions(
         clean(
             Question(row.id, title, body, ()) for row, title, body in zip(rows, titles, bodies, strict=True)

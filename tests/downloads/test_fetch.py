@@ -213,7 +213,8 @@ def test_a_probe_that_is_not_needed_stops_trying(server, monkeypatch):
     earlier = set(threading.enumerate())
     assert reach.dead_sources([FILES["pairs"]]) == {FILES["pairs"]: {}}
     for thread in set(threading.enumerate()) - earlier:
-        thread.join(60)
+        if isinstance(thread, reach._Probe):
+            thread.join(60)
     assert [path for path, _ in server.asked].count("/pairs/1") == 1
 
 

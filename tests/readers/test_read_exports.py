@@ -34,6 +34,8 @@ def tags(path, **columns):
         {"totalCount": 2, "pageInfo": {"hasNextPage": False}, "nodes": OBJECTS},
         {"edges": [{"cursor": "c", "node": label} for label in OBJECTS]},
         [{"title": name} for name in WANTED],
+        {"id": [7, 8], "name": [*WANTED]},
+        [{"id": 1, "name": ""}, {"id": 2, "name": None}, *OBJECTS],
         {"bug": True, "ui": False, "help wanted": True},
     ],
 )
@@ -54,13 +56,19 @@ def test_a_structure_gives_the_same_tags_in_json_and_printed_in_a_cell(save, val
         '[Label(name="bug"), Label(name="help wanted")]',
         'c("bug", "help wanted")',
         '{bug,"help wanted"}',
+        "[{'name': 'bug', 'note': nan}\n {'name': 'help wanted'}]",
+        "{'nodes': array([{'name': 'bug'}, {'name': 'help wanted'}], dtype=object)}",
         "bug，help wanted",
         "bug、help wanted",
         "bug；help wanted",
     ],
 )
 def test_printed_lists(save, cell):
-    assert tags(save("a.csv", table(["title", "tags"], ["A", cell], ["B", "[]"], ["C", "set()"]))) == [WANTED]
+    assert tags(
+        save(
+            "a.csv", table(["title", "tags"], ["A", cell], ["B", "[]"], ["C", "set()"], ["D", "character(0)"])
+        )
+    ) == [WANTED]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +77,10 @@ def test_printed_lists(save, cell):
 def test_a_cell_that_names_no_tags_is_refused(save, cell):
     with pytest.raises(StudyError, match=r"'labels'.*--column tags="):
         tags(save("a.csv", table(["title", "labels"], ["A", cell])))
+
+
+def test_a_word_in_brackets_is_a_word_and_numpys_numbers_are_apart(save):
+    assert tags(save("a.csv", "title,tags\nA,[null]\nB,[ 3 17]\n")) == [("null",), ("3", "17")]
 
 
 def test_numbered_labels_are_no_list_of_zeros_and_ones(save):
@@ -82,6 +94,7 @@ def test_numbered_labels_are_no_list_of_zeros_and_ones(save):
         (["ui; bug", "tech debt"], ("tech debt",)),
         (["tech debt", *["ops"] * 500, "ui; bug", "tech debt"], ("tech debt",)),
         (["Rock, paper; ui", "Rock, paper"], ("Rock, paper",)),
+        (["bug,good first issue", *["good first issue"] * 30], ("good first issue",)),
         (["a,b", *["c d"] * 30], ("c", "d")),
     ],
 )
@@ -125,6 +138,11 @@ def test_named_columns_of_zeros_and_ones_give_their_names(save):
                 {"open": [A], "closed": [B]},
                 {"17": A, "18": B},
                 [[A], [B]],
+                {"summary": {"total": 2}, "data": {"issues": [A, B]}},
+                {"title": "Export", "description": "", "data": {"issues": {"nodes": [A, B]}}},
+                [{"title": "Sprint 1", "issues": [A]}, {"title": "Sprint 2", "issues": [B]}],
+                {"version": 1, "title": ["A", "B"], "tags": [["x"], ["y"]]},
+                {"columns": ["title", "tags"], "index": [0, 1], "data": [["A", ["x"]], ["B", ["y"]]]},
                 [A | {"milestone": {"id": 1, "title": "v1", "description": ""}}, B],
                 {"title": ["A", "B"], "tags": [["x"], ["y"]]},
                 {"title": {"0": "A", "1": "B"}, "tags": {"0": ["x"], "1": ["y"]}},
@@ -141,6 +159,21 @@ def test_records_are_found_wherever_they_are(save, monkeypatch, text, block):
     monkeypatch.setattr(decoding, "BLOCK", block)
     found = read_questions(save("a.json", text))
     assert [(question.title, question.tags) for question in found] == [("A", ("x",)), ("B", ("y",))]
+
+
+def test_a_topic_is_not_replaced_by_those_that_it_suggests_and_ids_are_kept(save):
+    def read(value):
+        return [question[:2] for question in read_questions(save("a.json", json.dumps(value)))]
+
+    assert read(A | {"id": 5, "suggested": [B | {"id": 9}]}) == [("5", "A")]
+    assert read({"101": A, "205": B}) == [("101", "A"), ("205", "B")]
+    assert read({"id": "10", "fields": A}) == [("10", "A")]
+
+
+def test_a_refusal_shows_the_records_names_however_they_nest(save):
+    with pytest.raises(StudyError, match="'id', 'subject', 'tags'"):
+        tags(save("a.jsonl", '{"id": 1, "subject": "S", "tags": ["a"], "cc": []}\n' * 2))
+    assert tags(save("a.json", '{"tags": "x", "title":' * 60 + '"A"' + "}" * 60)) == [("x",)]
 
 
 def test_records_that_are_passed_over_are_counted(save):

@@ -25,6 +25,9 @@ from lib.data.readers import plain_text
         ("<p>Report</p>\n\n- a\n\n  ````\n  <b>x</b>\n  ```\n  ````", "Report - a ```` <b>x</b> ``` ````"),
         ("See <code>a&lt;b</code>, `<b>c</b>` and __init__", "See a<b, `<b>c</b>` and __init__"),
         ("<p>Log:\n```one</p>\n\n<p>two &lt;</p>\n", "Log: ```one two <"),
+        ("<div>\n    <p>Hello &amp; bye</p>\n</div>\nThanks", "Hello & bye Thanks"),
+        ("<!-- a -->\n### Code\n```\n<p>hi</p>\n```\n<!-- b -->", "### Code ``` <p>hi</p> ```"),
+        ("<h2>Bug</h2>\n\nUse `<b>y</b>`\n\n<img src=x>", "Bug Use `<b>y</b>`"),
         ("", ""),
     ],
 )

@@ -20,8 +20,9 @@ NAMES = {
     "qid2": ("qid2",),
     "questions": ("questions",),  # the hub's `quora` nests both questions in one column
 }
+RICH_TEXT = ("text", "rendered", "raw", "value")  # where an object keeps its text
 NUMBERED = re.compile(r"(?<=\D)\d+(name)?$")  # as in `Labels.1`, `tag2` and `labels/0/name`
-FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "x", "duplicate"), True) | dict.fromkeys(
+FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "duplicate"), True) | dict.fromkeys(
     ("0", "0.0", "0,0", "false", "f", "no", "n", "not_duplicate", "not duplicate"), False
 )
 
@@ -73,7 +74,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace")
     if isinstance(value, dict):  # rich text
-        texts = [value[key] for key in ("text", "rendered", "raw", "value") if key in value]
+        texts = [value[key] for key in RICH_TEXT if key in value]
         return cell_text(texts[:1] or [part for part in value.values() if isinstance(part, list)])
     if isinstance(value, list):
         return " ".join(map(cell_text, value))

@@ -46,7 +46,14 @@ def _decoded(path: Path) -> Iterator[tuple[str, str]]:
             return
         block += stream.read(BLOCK)
         encoding = codecs.lookup(named or _chosen(path, block)).name
-        strict = named or encoding.startswith(("utf-16", "utf-32"))
+        if (
+            named
+            and encoding != "utf-8"
+            and block.decode(errors="ignore").encode() == block
+            and not block.isascii()
+        ):
+            warnings.warn(f"{path} looks like UTF-8, but is read as {encoding}.", StudyWarning, stacklevel=1)
+        strict = encoding.startswith(("utf-16", "utf-32"))
         decoder = codecs.getincrementaldecoder(encoding)("strict" if strict else "replace")
         while block:
             following = stream.read(BLOCK)

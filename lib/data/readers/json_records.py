@@ -12,10 +12,11 @@ from typing import Any
 from lib.errors import StudyError
 
 from . import limits
-from .columns import find_columns, header_score
+from .columns import RICH_TEXT, find_columns, header_score
 from .decoding import text_blocks
 from .locating import file_format
 
+LIST = 0  # in a place, the step into a list, or to records that stand under their ids
 GAP = re.compile(r"[\s\ufeff\x1a]*")
 
 
@@ -29,7 +30,9 @@ def json_records(files: list[Path], dropped: Counter[str]) -> Iterator[Any]:
                 cause = repr(f"{value.get('error_name')}: {value.get('error_message')}"[:200])
                 raise StudyError(f"{path}: this is an API error reply ({cause}). Fetch the page again.")
             is_page = isinstance(value, dict) and isinstance(value.get("items"), list)
-            as_lines = as_lines or (len(first) > 1 and not is_page and _is_record(value))
+            as_lines = as_lines or (
+                len(first) > 1 and not is_page and _is_record(value) and not _transposed(value)
+            )
             if as_lines and not is_page and not isinstance(value, list):
                 yield value
             else:
@@ -38,21 +41,20 @@ def json_records(files: list[Path], dropped: Counter[str]) -> Iterator[Any]:
 
 
 def _records(document: Any, dropped: Counter[str]) -> list[Any]:
-    """The records of the places with the most known columns: a forum's topics, and not its users."""
+    """The records of the places with tags and the most known columns: a forum's topics, and not its users."""
     places = defaultdict(list)
     for place, item in _candidates(document, ()):
         places[place].append(item)
-    scores = {
-        place: header_score(list({key for item in items if isinstance(item, dict) for key in item}))
-        for place, items in places.items()
-    }
-    if not scores:  # so that the refusal can show the names that there are
-        inner = document.values() if isinstance(document, dict) else [document]
-        return max((part for part in inner if isinstance(part, list)), key=len, default=[document])
-    best = max(scores.values())
-    chosen = [place for place in places if scores[place] == best]
-    chosen = [place for place in chosen if place] or chosen  # a page may have a title of its own
-    if others := sum(len(items) for place, items in places.items() if place and place not in chosen):
+    if not places:
+        return _unrecognised(document)
+
+    def rank(place: tuple) -> tuple[bool, int, bool]:
+        keys = list({key for item in places[place] if isinstance(item, dict) for key in item})
+        return "tags" in find_columns(keys), header_score(keys), LIST in place
+
+    best = max(map(rank, places))
+    chosen = {place: None for place in places if rank(place) == best}
+    if others := sum(len(items) for place, items in places.items() if LIST in place and place not in chosen):
         dropped["in another list"] += others
     return [item for place in chosen for item in places[place]]
 
@@ -62,38 +64,69 @@ def _candidates(value: Any, place: tuple, outer_id: Any = None) -> Iterator[tupl
     if isinstance(value, list):
         is_table = any(map(_is_record, value))
         for item in value:
-            yield from [((*place, ""), item)] if is_table else _candidates(item, (*place, ""))
+            if is_table and not _is_record(item):
+                yield (*place, LIST), item
+            else:
+                yield from _candidates(item, (*place, LIST))
     elif isinstance(value, dict):
-        keys, columns = list(value), find_columns(list(value))
+        if rows := _transposed(value):
+            yield from _candidates(rows, place)
+            return
+        columns = find_columns(list(value))
         if is_record := _is_record(value):
             yield place, value if "id" in columns or outer_id is None else value | {"id": outer_id}
-        elif rows := _transposed(value):
-            yield from _candidates(rows, place)
-        known = {keys[n] for places in columns.values() for n in places} if is_record else ()
-        for key in keys if not (is_record and place) else ():
-            if key not in known and (not is_record or isinstance(value[key], list)):
-                step = "*" if re.search(r"\d", key) else key  # records may stand under their ids
-                yield from _candidates(value[key], (*place, step), value.get("id") if place else None)
+            if "tags" in columns and "items" not in value:
+                return
+        for key, part in value.items():
+            steps, key_id = ((LIST,), key) if re.search(r"\d", key) else ((key,), value.get("id"))
+            for inner, item in _candidates(part, (*place, *steps), key_id):
+                # What has a title may only wrap the records, as a milestone does its issues.
+                is_tagged = isinstance(item, dict) and "tags" in find_columns(list(item))
+                if not is_record or (LIST in inner[len(place) :] and (is_tagged or LIST not in place)):
+                    yield inner, item
 
 
 def _is_record(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    columns, cells = find_columns(list(value)), list(value.values())
-    texts = [cells[columns[role][0]] for role in ("title", "question2", "questions") if role in columns]
-    # `questions` may instead be what holds the records.
-    return any(not any(_candidates(text, ("",))) for text in texts if text != []) and not _transposed(value)
+    def is_text(role: str, cell: Any) -> bool:
+        if isinstance(cell, dict):  # rich text, or the hub's pair
+            return bool(cell.keys() & RICH_TEXT) and "title" not in find_columns(list(cell))
+        return {*map(type, cell)} == {str} if isinstance(cell, list) else role != "questions"
+
+    columns, cells = (find_columns(list(value)), [*value.values()]) if isinstance(value, dict) else ({}, [])
+    return any(
+        is_text(role, cells[columns[role][0]])
+        for role in columns.keys() & {"title", "question2", "questions"}
+    )
 
 
 def _transposed(value: dict) -> list[dict]:
-    """A table that is stored a column at a time, as pandas and the hub do."""
-    columns = [
-        list(cells.values()) if isinstance(cells, dict) and all(map(str.isdigit, cells)) else cells
-        for cells in value.values()
-    ]
-    if not all(isinstance(cells, list) for cells in columns) or len(set(map(len, columns))) > 1:
+    """A table that is stored a column at a time, or as names and rows, as pandas and the hub do."""
+    match value:
+        case {"columns": [str(), *_] as names, "data": [list(), *_] as rows}:
+            return [dict(zip(map(str, names), row, strict=False)) for row in rows if isinstance(row, list)]
+    columns = {
+        name: [*cells.values()] if isinstance(cells, dict) else cells
+        for name, cells in value.items()
+        if isinstance(cells, list) or (isinstance(cells, dict) and all(map(str.isdigit, cells)))
+    }
+    known = find_columns(list(columns))
+    texts = next(
+        ([*columns.values()][known[role][0]] for role in ("title", "question2") if role in known), []
+    )
+    if str not in map(type, texts):
         return []
-    return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True) if str in map(type, row)]
+    whole = {name: cells for name, cells in columns.items() if len(cells) == len(texts)}
+    return [dict(zip(whole, row, strict=True)) for row in zip(*whole.values(), strict=True)]
+
+
+def _unrecognised(document: Any) -> list[Any]:
+    """The likeliest records, so that a refusal can show which names `--column` may choose from."""
+    if isinstance(document, dict) and not header_score(list(document)):
+        lists = [
+            part for part in document.values() if isinstance(part, list) and {*map(type, part)} <= {dict}
+        ]
+        return max(lists, key=len, default=[document])
+    return document if isinstance(document, list) else [document]
 
 
 def _unescaped(item: Any) -> Any:

@@ -15,12 +15,13 @@ _BLOCK = (
 _INLINE = "code|a|strong|em|b|i|u|s|kbd|sub|sup|del|ins|strike|span|font|tt|small|big|mark|abbr|cite|samp|var"
 _TAG_END = r"(?:\s*/?>|\s+[\w:-]+\s*=)"  # so that `a<b && c>d` is no tag
 
-OPENS_AS_HTML = re.compile(rf"\s*<(?:(?:{_BLOCK}){_TAG_END}|!--)", re.I)
+OPENS_AS_HTML = re.compile(rf"(?:\s*+<!--(?:(?!-->).)*+-->)*+\s*+<(?:{_BLOCK}){_TAG_END}", re.I | re.S)
 SURE_TAG = re.compile(rf"</(?:{_BLOCK}|{_INLINE})>|<(?:br|hr)\s*/?>|<img\s+\w+=", re.I)
-CLOSES_AS_HTML = re.compile(r">\s*$")
-# A fence between blocks. Within one, as in a paragraph, it is a writer's slip that was rendered as text.
-FENCE = re.compile(
-    rf"<pre[\s>].*?(?:</pre>|\Z)|(?:\n|<(?!br)/?(?:{_BLOCK})>)[ \r]*\n *(```|~~~)", re.S | re.I
+# The group is a sign of Markdown code. Inside an element it is only a writer's slip that was rendered as text.
+BETWEEN_ELEMENTS = re.compile(
+    r"<pre[\s>].*?(?:</pre>|\Z)|<(?:p|li|td|h\d|code)\b(?:(?!\n\r?\n|</?(?:p|pre|li|td|h\d)\b).)*+"
+    r"|(`|~~~)",
+    re.S | re.I,
 )
 # Whichever opens first holds: a comment inside code is code, and code inside a comment is not.
 SPANS = re.compile(
@@ -58,11 +59,9 @@ def plain_text(body: str) -> str:
 
 def _is_rendered(body: str) -> bool:
     """True for HTML from end to end. Markdown may open with a tag too, and "<div> will not centre" does."""
-    if not (OPENS_AS_HTML.match(body) and CLOSES_AS_HTML.search(body[-80:]) and SURE_TAG.search(body)):
+    if not (OPENS_AS_HTML.match(body) and SURE_TAG.search(body)):
         return False
-    if body.lstrip().startswith("<!--") and "</p>" not in body:
-        return False
-    return not (("```" in body or "~~~" in body) and any(FENCE.findall(body)))
+    return not (("`" in body or "~~~" in body) and any(BETWEEN_ELEMENTS.findall(body)))
 
 
 @cache

@@ -58,7 +58,7 @@ def _labelled(table: Table, dropped: Counter[str]) -> Iterator[Pair]:
             dropped["empty question"] += 1
         elif label is None:
             dropped["is_duplicate is not 0 or 1"] += 1
-            grades += [cell] if NUMBER.fullmatch(cell) and cell not in UNLABELLED else []
+            grades += [cell] if NUMBER.fullmatch(cell[:40]) and cell not in UNLABELLED else []
         elif content in seen:
             dropped["repeated row"] += 1
         else:

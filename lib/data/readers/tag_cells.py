@@ -12,10 +12,10 @@ from .columns import cell_flag, cell_text, spelling
 
 SEPARATORS = ("|｜", ";；", ",，、")  # whoever uses an earlier one may have a later one inside a tag
 NAME_KEYS = ("name", "tagname", "title", "label", "tag", "value", "displayname", "text", "slug")
-LITERAL = re.compile(r"[\[{(].*[]})]|[\w.]+\((.*['\"].*|\[.*)\)|set\(\)", re.S)
-STRING = re.compile(
-    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")\s*(?=['"])|('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-)
+LITERAL = re.compile(r"[\[{(].*[]})]|[\w.]++\((?=\[|[^'\"]*+['\"]).*\)", re.S)
+EMPTY = ("set()", "list()", "character(0)")
+# NumPy prints no commas between strings, numbers or objects, and Python would join the strings.
+ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\d}])(\s+(?=['"{\d]))?""", re.S)
 QUOTED = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,'"][^,]*)""")
 
 
@@ -36,7 +36,9 @@ def listed(cell: Any) -> list[str] | None:
         text = text.replace("&lt;", "<").replace("&gt;", ">")
     if text.startswith("<") and text.endswith(">"):
         return re.split(r">[\s,]*<", text[1:-1])
-    if LITERAL.fullmatch(text) and (value := _parsed(text)) is not None:
+    if text in EMPTY:
+        return []
+    if LITERAL.fullmatch(text) and not text[1:-1].isalpha() and (value := _parsed(text)) is not None:
         return _names(value)
     if (re.match(r"\[\s*[{'\"]", text) and not text.endswith("]")) or re.match(
         r"""[\[\s]*\{\s*['"]\w+['"]:""", text
@@ -49,12 +51,15 @@ def listed(cell: Any) -> list[str] | None:
 
 def separators_of(texts: Iterable[str], may_be_spaces: bool) -> str:
     """A file has one separator: the one that most of its cells show, or else the space."""
-    votes, spaced = Counter[str](), 0
+    votes, spaced, pieces = Counter[str](), Counter[int](), set[int]()
     for text in texts:
-        present = [kind for kind in (*SEPARATORS, "\r\n") if any(mark in text for mark in kind)]
-        votes.update({kind: 20 if len(present) > 1 else 1 for kind in present[:1]})
-        spaced += not present and len(text.split()) > 1
-    if may_be_spaces and (not votes or spaced > 20 * votes.total()):  # a few stray commas change nothing
+        if present := [kind for kind in (*SEPARATORS, "\r\n") if any(mark in text for mark in kind)]:
+            votes[present[0]] += 20 if len(present) > 1 else 1
+            pieces.update(hash(piece.strip()) for piece in re.split(f"[{present[0]}]", text))
+        elif len(text.split()) > 1:
+            spaced[hash(text.strip()) if len(spaced) < 100_000 else 0] += 1
+    # A few stray commas change nothing, unless they show that a cell with spaces is one tag.
+    if may_be_spaces and (not votes or (spaced.total() > 20 * votes.total() and pieces.isdisjoint(spaced))):
         return r"\s" + "".join(votes)
     return max(votes, key=votes.__getitem__, default="")
 
@@ -62,8 +67,7 @@ def separators_of(texts: Iterable[str], may_be_spaces: bool) -> str:
 def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=str)
-    # NumPy prints no commas between strings, and Python would join them.
-    code = STRING.sub(lambda found: f"{found[1]}," if found[1] else found[2], text)
+    code = ITEM.sub(lambda found: found[1] + ("," if found[2] else ""), text)
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return _value(ast.parse(code, mode="eval").body)
     return None
@@ -74,9 +78,19 @@ def _value(node: ast.expr) -> Any:
     match node:
         case ast.List(parts) | ast.Tuple(parts) | ast.Set(parts):
             return [_value(part) for part in parts]
+        case ast.Dict(keys, parts):
+            return {
+                _value(key): None if _is_nan(part) else _value(part)
+                for key, part in zip(keys, parts, strict=True)
+                if key
+            }
         case ast.Call(_, parts, keywords):
             return [_value(part) for part in [*parts, *(k.value for k in keywords if k.arg in NAME_KEYS)]]
     return ast.literal_eval(node)
+
+
+def _is_nan(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and node.id == "nan"
 
 
 def _names(value: Any) -> list[str]:
@@ -85,8 +99,8 @@ def _names(value: Any) -> list[str]:
     if not isinstance(value, dict):
         return [cell_text(value)]
     by_key = {spelling(key): part for key, part in value.items()}
-    if name := next((by_key[key] for key in NAME_KEYS if isinstance(by_key.get(key), str)), None):
-        return [name]
+    if named := [by_key[key] for key in NAME_KEYS if key in by_key and not isinstance(by_key[key], bool)]:
+        return _names(next(filter(None, named), ""))
     for kind in (list, dict):  # GraphQL's `nodes`, `edges` and `node`
         if inner := [part for part in value.values() if isinstance(part, kind)]:
             return _names(inner[0])

@@ -29,7 +29,7 @@ class NoTags(StudyError):
 def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[str, ...]]:
     """Look through the table's tag columns, and return what gives a record's tags."""
     names, first = table.names("tags"), list(islice(_cells(table), ENOUGH))
-    flags = [cell_flag(cell) for cell in first]
+    flags = [_ticked(cell) for cell in first]
     is_one_hot = len(names) > 1 and flags.count(None) < len(flags) / 2
     if first and all(ZEROS_AND_ONES.fullmatch(cell_text(cell).strip()) for cell in first):
         raise table.refusal(f"{names[0]!r} holds lists of zeros and ones, and not the tags' names", "tags")
@@ -40,15 +40,19 @@ def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[st
         try:
             if not is_one_hot:
                 return of_text(cell) if isinstance(cell, str) else split_tags(cell, separators)
-            if cell_flag(cell) is None and cell_text(cell).strip():
+            if _ticked(cell) is None and cell_text(cell).strip():
                 raise ValueError("is not 0 or 1, as the others are")
-            return [cell_text(name).strip()] if cell_flag(cell) else []
+            return [cell_text(name).strip()] if _ticked(cell) else []
         except (ValueError, RecursionError) as error:
             raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
 
     return lambda record: tuple(
         dict.fromkeys(sys.intern(tag) for pair in record.get("tags", ()) for tag in of_cell(*pair))
     )
+
+
+def _ticked(cell: Any) -> bool | None:
+    return cell in ("x", "X") or cell_flag(cell)
 
 
 def _cells(table: Table) -> Iterator[Any]:
