@@ -28,7 +28,10 @@ TO_LOWER = {
 
 
 def execute(
-    notebook: NotebookNode, target: Path, variables: dict[str, str], on_status: Callable[[str, str], None]
+    notebook: NotebookNode,
+    target: Path,
+    variables: dict[str, str],
+    on_status: Callable[[str, str, float], None],
 ) -> int:
     """Run `notebook` and save it as `target`. Return the kernel's peak memory in bytes."""
     status, failed = target.with_name(".status"), target.with_suffix(".failed.ipynb")
@@ -59,8 +62,8 @@ def execute(
         while worker.is_alive():
             worker.join(0.2)
             peak = max(peak, _memory(manager))
-            step, _, detail = status.read_text(encoding="utf-8").partition("\t")
-            on_status(step, detail)
+            step, detail, left, *_ = [*status.read_text(encoding="utf-8").rsplit("\t", 2), "", ""]
+            on_status(step, detail, float(left or 0))
     finally:
         exit_code = _stop(manager, worker)
         os.environ.clear()

@@ -3,10 +3,20 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from lib.data import downloads
-from lib.data.readers import Hints, check_named_columns, is_dump, reading_with, source_files
+from lib.data.readers import (
+    Hints,
+    check_named_columns,
+    is_dump,
+    read_corpus,
+    read_pairs,
+    read_questions,
+    reading_with,
+    source_files,
+)
 from lib.data.readers.dump import duplicate_links, links_file
 from lib.data.readers.locating import locate
 from lib.errors import StudyError
@@ -110,6 +120,20 @@ class Plan:
         paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in GLOVE_SIZES}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
 
+    def sizes(self) -> tuple[int, int]:
+        """About how many questions the run will use, and how large a corpus. Files are read only that far."""
+        questions, corpus, paths = self.settings["questions"], self.settings["corpus"], self.paths()
+        with reading_with(self._hints()):
+            if (path := paths.get("questions")) and path.exists():
+                questions = sum(1 for _ in islice(read_questions(path, need_tags=self.own), questions))
+            if (path := paths.get("pairs")) and path.exists():
+                second = {pair.question2 for pair in islice(read_pairs(path), 6 * corpus)}
+                corpus = len(read_corpus(path)) if is_dump(path) else min(corpus, len(second) // 3)
+        return questions * ("tagging" in self.tasks), corpus * ("matching" in self.tasks)
+
+    def _hints(self) -> Hints:
+        return self.request.hints
+
     def _sources(self) -> dict[str, Source]:
         memo = self.request.workspace / "data" / "cache" / "file-hashes.json"
         known = storage.read_json(memo, {})
@@ -151,6 +175,9 @@ class Repeat(Plan):
 
     def prepare(self, say: Callable[[str], None] = print) -> Run:
         return self.run
+
+    def _hints(self) -> Hints:
+        return next((source.hints for source in self.run.sources.values() if source.hints), Hints())
 
 
 def plan_for(request: Request) -> Plan:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from pathlib import Path
 
 from filelock import Timeout
@@ -25,16 +26,14 @@ def dry_run(plan: Plan, only: str | None) -> None:
         print(f"Reads {name} from {path}")
     needed = downloads.describe(plan.to_fetch, plan.raw) + hub.describe(models_of(plan.settings, plan.tasks))
     print("Downloads:", *needed or ["none"], sep="\n  ")
-    _say_time(
-        plan.settings, notebooks.select(only, plan.tasks), plan.is_sample, choose_device(plan.request.device)
-    )
+    _say_time(plan, notebooks.select(only, plan.tasks), choose_device(plan.request.device))
 
 
 def prepare(plan: Plan, only: str | None = None) -> Run:
     """Everything that can be refused quickly comes before anything slow."""
     chosen, device = notebooks.select(only, plan.tasks), choose_device(plan.request.device)
     if plan.profile == "paper":
-        _say_time(plan.settings, chosen, False, device)
+        _say_time(plan, chosen, device)
     hub.fetch(models_of(plan.settings, plan.tasks), print)
     return plan.prepare()
 
@@ -101,20 +100,10 @@ def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> No
     if (run.workspace / COURSE_MARKER).exists():
         left_out.add("solution")
     line, began, code = StatusLine(), time.monotonic(), manifest.method_code()
+    pace = forecast.Pace({path.name[:2]: expected.get(path.name[:2], 1) for path in chosen})
     for number, path in enumerate(chosen, 1):
         label, started = f"[{number}/{len(chosen)}] {path.stem}", time.monotonic()
-        later = sum(expected.get(other.name[:2], 0) for other in chosen[number:])
-        ends = started + expected.get(path.name[:2], 0)
-
-        def on_status(
-            step: str, detail: str, label: str = label, later: float = later, ends: float = ends
-        ) -> None:
-            left = later + max(0.0, ends - time.monotonic())
-            line.show(
-                f"{label}: {step}" if step else label,
-                detail + (f" (in all about {duration(left)} left, if cold)" if left >= 1 else ""),
-            )
-
+        on_status = partial(_show_status, line, label, pace, path.name[:2], started)
         target = run.folder / "notebooks" / path.name
         try:
             peak = execution.execute(
@@ -126,6 +115,7 @@ def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> No
         finally:
             line.finish()
         seconds = round(time.monotonic() - started, 1)
+        pace.finish(path.name[:2], seconds)
         with manifest.editing(run) as content:
             facts = {
                 "seconds": seconds,
@@ -139,13 +129,29 @@ def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> No
     print(f"Finished in {duration(time.monotonic() - began)}.")
 
 
-def _say_time(settings: dict, chosen: list[Path], is_sample: bool, device: str) -> None:
-    questions = min(settings["questions"], forecast.SAMPLE_QUESTIONS) if is_sample else settings["questions"]
-    corpus = min(settings["corpus"], forecast.SAMPLE_CORPUS) if is_sample else settings["corpus"]
-    seconds = forecast.notebook_seconds(settings, questions, corpus)
+def _show_status(
+    line: StatusLine,
+    label: str,
+    pace: forecast.Pace,
+    notebook: str,
+    started: float,
+    step: str,
+    detail: str,
+    of_step: float,
+) -> None:
+    left, overdue = pace.left(notebook, time.monotonic() - started, of_step)
+    in_all = f" (in all {'at least' if overdue else 'about'} {duration(left)} left, if cold)"
+    line.show(f"{label}: {step}" if step else label, detail + (in_all if left >= 1 else ""))
+
+
+def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:
+    questions, corpus = plan.sizes()
+    seconds = forecast.notebook_seconds(plan.settings, questions, corpus)
+    sizes = {f"{questions:,} questions": questions, f"a corpus of {corpus:,}": corpus}
     total = sum(seconds.get(path.name[:2], 0) for path in chosen)
     print(
-        f"Expected time with nothing cached, for {questions:,} questions: about {duration(total)} on 2 CPU cores."
+        f"Expected time with nothing cached, for {' and '.join(filter(sizes.get, sizes))}: "
+        f"about {duration(total)} on 2 CPU cores."
     )
     if device != "cpu":
         print(f"This run uses {device}, which should be far quicker.")

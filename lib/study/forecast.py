@@ -1,4 +1,4 @@
-"""A rough forecast of each notebook's cold time on two CPU cores, from the settings alone."""
+"""A rough forecast of each notebook's cold time on two CPU cores, and its correction as a run goes on."""
 
 from typing import Any
 
@@ -8,7 +8,6 @@ SMALL_ENCODER_SPEED = 1700  # tokens trained a second; reading alone is about th
 PAIR_TOKENS = 15  # of a Quora question
 CLOSE_CALLS = 0.22  # texts that the panel reads, for each question of a corpus
 START_SECONDS = 12
-SAMPLE_QUESTIONS, SAMPLE_CORPUS = 1000, 200
 
 
 def _encoder_seconds(model: str, trained_tokens: float, read_tokens: float) -> float:
@@ -57,3 +56,22 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
         "09": corpus / 300,
     }
     return {number: START_SECONDS + seconds for number, seconds in work.items()}
+
+
+class Pace:
+    """The time that a run has left, from its forecast and from how fast this machine has turned out to be."""
+
+    def __init__(self, expected: dict[str, float]) -> None:
+        self.ahead = dict(expected)
+        self.taken = self.foreseen = 0.0
+
+    def finish(self, notebook: str, seconds: float) -> None:
+        expected = self.ahead.pop(notebook)
+        if seconds > expected / 3:  # a quicker one came from the cache
+            self.taken, self.foreseen = self.taken + seconds, self.foreseen + expected
+
+    def left(self, notebook: str, elapsed: float, of_step: float) -> tuple[float, bool]:
+        """The seconds left, and whether they are only a lower bound, as the notebook is overdue."""
+        speed = self.taken / self.foreseen if self.foreseen else 1.0
+        at_least = (elapsed + of_step) / self.ahead[notebook]
+        return max(speed, at_least) * sum(self.ahead.values()) - elapsed, at_least > speed

@@ -54,7 +54,7 @@ class StepReporter:
         self.output: Any = None
 
     def __call__(self, step: str, done: int, total: int) -> None:
-        now, detail = time.monotonic(), ""
+        now, detail, left = time.monotonic(), "", 0.0
         if done == total or not self.first[1] or done < self.first[1]:
             self.first = (now, 0 if done == total else done)  # a step can count several things in turn
         elif now - self.told < 1:
@@ -63,9 +63,10 @@ class StepReporter:
             began, already = self.first
             form = ", {n}/{total}, {remaining} left"
             detail = tqdm.format_meter(done, total, now - began, initial=already, bar_format=form)
+            left = (now - began) * (total - done) / (done - already)
         self.told = now
         if under_runner():
-            Path(os.environ[STATUS_VARIABLE]).write_text(f"{step}\t{detail}", encoding="utf-8")
+            Path(os.environ[STATUS_VARIABLE]).write_text(f"{step}\t{detail}\t{left:.0f}", encoding="utf-8")
         elif "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
             self._under_cell(step and f"Computing {step}{detail}")
         elif step and total and os.environ.get("RANK", "0") == "0":

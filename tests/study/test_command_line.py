@@ -10,6 +10,7 @@ import pytest
 
 from lib.cli import main
 from lib.runs.planning import Plan, Request
+from lib.study.forecast import Pace
 from lib.study.run import SAMPLE, models_of
 from lib.study.settings import load_settings
 
@@ -57,6 +58,14 @@ def data(tmp_path):
 def test_bad_usage_is_refused_before_any_work(tmp_path, capsys, arguments, message):
     assert main([*arguments.split(), "--workspace", str(tmp_path)]) == 2
     assert message in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_a_dry_run_counts_the_users_file(tmp_path, capsys):
+    (file := tmp_path / "a.csv").write_text(
+        "title,tags\n" + "".join(f"Why {n}?,t{n % 3}\n" for n in range(604))
+    )
+    assert main([f"--questions={file}", "--dry-run", "--device=cpu", f"--workspace={tmp_path}"]) == 0
+    assert "for 604 questions: about" in capsys.readouterr().out
 
 
 def test_a_dry_run_gives_settings_downloads_and_time_and_writes_nothing(tmp_path, capsys):
@@ -149,3 +158,12 @@ import lib.data.questions, lib.data.pairs, lib.data.vectors, lib.data.downloads
 assert "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_the_time_left_follows_the_speed_seen():
+    pace = Pace({"01": 100, "02": 100, "03": 200, "04": 50})
+    assert pace.left("01", 40, 10) == (410, False)
+    assert pace.left("01", 150, 50) == (750, True)
+    pace.finish("01", 300)
+    pace.finish("02", 5)  # cached
+    assert pace.left("03", 100, 0) == (650, False)
