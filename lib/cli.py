@@ -83,6 +83,12 @@ def parser() -> argparse.ArgumentParser:
 
     command("publish", "put a finished run's outputs into notebooks/ and the docs")
     command("course", "write the student edition").add_argument("folder", type=Path, metavar="DIR")
+    grade = command("grade", "check the exercises in returned notebooks; this runs the students' code")
+    grade.add_argument(
+        "folder", type=Path, metavar="DIR", help="a folder a student, or names in the files' names"
+    )
+    grade.add_argument("--csv", action="store_true", help="print CSV, with the verdict on each exercise")
+    grade.add_argument("--seconds", type=float, default=60, help="the time limit of a notebook (default: 60)")
     cache = command("cache", "see, clear, export or import what has been computed")
     cache.add_argument("action", choices=("list", "clear", "export", "import"))
     cache.add_argument(

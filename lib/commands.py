@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ from lib.data.readers import Hints, check_named_columns, read_corpus, read_quest
 from lib.data.readers.hints import checked_hints
 from lib.errors import StudyError
 from lib.study.run import CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
-from lib.terminal import CONTROL
+from lib.terminal import CONTROL, complain
 
 if TYPE_CHECKING:
     from lib.runs.planning import Plan
@@ -196,6 +197,30 @@ def course(options: Namespace) -> None:
     )
 
 
+def grade(options: Namespace) -> None:
+    from lib.course import checks, grading
+    from lib.study.result_files import as_stored
+
+    if not 0 < options.seconds <= 86_400:
+        raise StudyError(f"--seconds {options.seconds}: it must be above 0, and at most a day.")
+    complain("This runs the students' code, with your rights and with no sandbox.")
+    header = ["student", "correct", "of", *(checks.CHECKS if options.csv else ["wrong or unsolved"]), "notes"]
+    rows: list[list] = []
+    for name, (verdicts, notes) in grading.grade(options.folder, options.seconds).items():
+        wrong = [
+            exercise for exercise, said in verdicts.items() if said not in (checks.CORRECT, grading.MISSING)
+        ]
+        detail = [*verdicts.values()] if options.csv else [", ".join(wrong)]
+        rows.append(
+            [name, [*verdicts.values()].count(checks.CORRECT), len(verdicts), *detail, "; ".join(notes)]
+        )
+    if options.csv:
+        cells = [[as_stored(CONTROL.sub(" ", str(cell))) for cell in row] for row in rows]
+        csv.writer(sys.stdout, lineterminator="\n").writerows([header, *cells])
+    else:
+        _print_table(header, rows)
+
+
 def cache(options: Namespace) -> None:
     from lib.study.cache import Cache, files_in, read_entry
     from lib.study.status import duration
@@ -204,9 +229,9 @@ def cache(options: Namespace) -> None:
     store, prefix = Cache(workspace / "data" / "cache"), options.target or ""
     if options.action == "list":
         sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
-        took = {path: (entry := read_entry(path)) and entry.about["seconds"] for path in sizes}
+        took = {path: entry.about["seconds"] for path in sizes if (entry := read_entry(path))}
         rows = [
-            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if took[p] else "not whole")
+            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if p in took else "not whole")
             for p, size in sizes.items()
         ]
         _print_table(["entry", "MB", "took"], rows)
@@ -226,6 +251,10 @@ def cache(options: Namespace) -> None:
             with _reading(options, options.pairs):
                 imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
             print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
+            if (report := imported.folder / "report" / "index.html").exists():
+                print(f"Figures: {imported.figures}\nReport:  {report}")
+            else:
+                print("This export holds no figures and no report. `question-study run` draws them.")
 
 
 def _plan(options: Namespace) -> Plan:

@@ -1,27 +1,31 @@
-"""Checks for the coding exercises. They hold cases worked out on paper, and no solution."""
+"""Checks for the coding exercises: cases worked out on paper, then seeded ones of uneven shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
+
+CORRECT = "Correct."
 
 
 class Hint(Exception):
     """What is wrong with an answer, and where to look."""
 
 
-def feedback(answer: Callable) -> str:
-    if answer.__name__ not in CHECKS:
-        return f"No exercise is named {answer.__name__}. Keep the function's name as it was given."
+def feedback(answer: Callable, name: str | None = None) -> str:
+    if (name := name or answer.__name__) not in CHECKS:
+        return f"No exercise is named {name}. Keep the function's name as it was given."
     try:
-        CHECKS[answer.__name__](answer)
+        with np.errstate(all="ignore"):
+            CHECKS[name](answer)
     except NotImplementedError:
         return "Not solved yet."
     except Hint as hint:
         return f"Not yet. {hint}"
-    except Exception as error:  # a student's slip must not stop the cells below
+    except (Exception, SystemExit) as error:  # a student's slip must not stop the cells below
         return f"Not yet. Your function raised {type(error).__name__}: {error}"
-    return "Correct."
+    return CORRECT
 
 
 def check(answer: Callable) -> None:
@@ -29,11 +33,24 @@ def check(answer: Callable) -> None:
     print(feedback(answer))
 
 
+def solved(answer: Callable) -> bool:
+    """The same, for an experiment that should wait for a right answer."""
+    print(verdict := feedback(answer))
+    return verdict == CORRECT
+
+
+def _seeded(*shapes: tuple[int, ...]) -> Iterator[tuple[np.random.Generator, tuple[int, ...]]]:
+    """No two sides are equal, so a wrong axis can't pass."""
+    return ((np.random.default_rng(seed), shape) for seed, shape in enumerate(shapes))
+
+
 def _expect(got: Any, wanted: Any, hint: str) -> None:
     if got is None:
         raise Hint("Your function returns nothing.")
     if np.shape(got) != np.shape(wanted):
         raise Hint(f"The result has shape {tuple(np.shape(got))}, and should have {np.shape(wanted)}.")
+    if np.isnan(np.asarray(got, dtype=float)).any():
+        raise Hint(f"The result has a NaN. {hint}")
     if not np.allclose(np.asarray(got, dtype=float), wanted, atol=1e-3):
         raise Hint(hint)
 
@@ -54,8 +71,18 @@ def _weighted_shares(answer: Callable) -> None:
     )
     hint = "A neighbour three times as far should get a third of the weight."
     _expect(answer(np.array([[1.0, 3.0], [6.0, 2.0]]), labels), [[0.75, 0.25], [0.25, 1]], hint)
-    with np.errstate(all="ignore"):
-        _expect(answer(np.array([[0.0, 1.0]]), labels[:1]), [[1, 0]], "What happens at a distance of zero?")
+    _expect(answer(np.array([[0.0, 1.0]]), labels[:1]), [[1, 0]], "What happens at a distance of zero?")
+    for random, shape in _seeded((3, 4, 5), (5, 2, 3), (4, 7, 2)):
+        far, carried = random.uniform(0.5, 3, shape[:2]), random.random(shape) < 0.5
+        wanted = [np.average(tags, axis=0, weights=1 / row) for row, tags in zip(far, carried, strict=True)]
+        _expect(answer(far, carried), wanted, "Weigh each question's own neighbours, which are along axis 1.")
+
+
+def _tags_named(answer: Callable) -> None:
+    _expect(answer(["undo in git"], ["sql", "git"]), [[0, 1]], "Give 1 where the tag is a word of the text.")
+    hint = "Only whole words count: `java` is not in `javascript`, nor `r` in `row`."
+    _expect(answer(["javascript row", "r java"], ["java", "r", "c"]), [[0, 0, 0], [1, 1, 0]], hint)
+    _expect(answer(["c c c#", "", "c#"], ["c", "c#"]), [[1, 1], [0, 0], [0, 1]], "Give 1 or 0, and no count.")
 
 
 def _attention_pool(answer: Callable) -> None:
@@ -73,6 +100,44 @@ def _attention_pool(answer: Callable) -> None:
         [[0.75, 0.5]],
         "Weights are the softmax of state · query over the words.",
     )
+    for states, is_word in _padded_states():
+        query = torch.linspace(-1, 2, states.shape[2])
+        words = [row[real].numpy() for row, real in zip(states, is_word, strict=True)]
+        wanted = [np.average(row, axis=0, weights=np.exp(row @ query.numpy())) for row in words]
+        _expect(
+            answer(states, is_word, query), wanted, "Each question needs its own softmax, over its own words."
+        )
+
+
+def _padded_states() -> Iterator[tuple[Any, Any]]:
+    import torch
+
+    for random, shape in _seeded((3, 5, 4), (2, 6, 3), (4, 3, 7)):
+        is_word = np.arange(shape[1]) < 1 + np.arange(shape[0])[:, None] % shape[1]
+        states = np.where(is_word[..., None], random.normal(-1, 1, shape), 5)
+        yield torch.tensor(states, dtype=torch.float32), torch.tensor(is_word)
+
+
+def _mean_and_max(answer: Callable) -> None:
+    import torch
+
+    for states, is_word in _padded_states():
+        words = [row[real].numpy() for row, real in zip(states, is_word, strict=True)]
+        hint = "The mean comes first. Padding counts in neither, and a state may be negative."
+        _expect(answer(states, is_word), [[*row.mean(axis=0), *row.max(axis=0)] for row in words], hint)
+    nothing = torch.zeros(1, 2, dtype=torch.bool)
+    _expect(answer(torch.ones(1, 2, 3), nothing), [[0] * 6], "A text without words should give zeros.")
+
+
+def _freeze_lowest(answer: Callable) -> None:
+    from torch import nn
+
+    for count in (2, 0, 1, 5):
+        layers = nn.ModuleList(nn.Sequential(nn.Linear(2, 3), nn.LayerNorm(3)) for _ in range(5))
+        answer(layers, count)
+        learns = [[weight.requires_grad for weight in layer.parameters()] for layer in layers]
+        hint = f"With count = {count}, every weight of just the first {count} layers must have `requires_grad` off."
+        _expect(learns, [[n >= count] * 4 for n in range(5)], hint)
 
 
 def _thresholds_per_tag(answer: Callable) -> None:
@@ -84,6 +149,18 @@ def _thresholds_per_tag(answer: Callable) -> None:
             "That is the most accurate or the most precise cut for the second tag. Which has the best F1?"
         )
     _expect(got, [0.5, 0.05], "Take each tag's column alone, and keep the cut with the highest F1.")
+    for random, shape in _seeded((40, 3), (25, 6), (60, 4)):
+        cuts, probabilities = np.arange(1, 8) / 8, random.integers(0, 9, shape) / 8
+        labels = random.random(shape) < probabilities ** np.linspace(0.5, 4, shape[1])
+        _expect(
+            np.isin(got := answer(probabilities.copy(), labels.copy(), cuts.copy()), cuts),
+            [1] * shape[1],
+            "Return cuts.",
+        )
+        for chosen, column, truth in zip(got, probabilities.T, labels.T, strict=True):
+            f1 = {cut: 2 * sum(truth[column >= cut]) / (sum(column >= cut) + sum(truth)) for cut in cuts}
+            hint = "A tag is offered at the cut itself too, and F1 is twice the hits over offered plus true."
+            _expect(f1[chosen], max(f1.values()), hint)
 
 
 def _fuse_rankings(answer: Callable) -> None:
@@ -106,6 +183,11 @@ def _remove_components(answer: Callable) -> None:
     _expect(
         answer(vectors.copy(), 2), vectors * [0, 0, 1], "Remove all of the first k directions, not just one."
     )
+    for k, (random, shape) in enumerate(_seeded((7, 4), (5, 9), (12, 6)), 1):
+        # Built from known directions, the strongest first.
+        left, right = (np.linalg.qr(random.normal(size=(side, 4))).Q for side in shape)
+        vectors, rest = (left * [9, 6, 3, 1] @ right.T), left[:, k:] * [9, 6, 3, 1][k:] @ right[:, k:].T
+        _expect(answer(vectors, k), rest, "The directions are the first k rows of the SVD's last matrix.")
 
 
 def _differs_in_numbers(answer: Callable) -> None:
@@ -122,19 +204,24 @@ def _differs_in_numbers(answer: Callable) -> None:
 
 def _sign_flip_p_value(answer: Callable) -> None:
     _expect(answer(np.zeros(6)), 1, "With no differences every flip is as extreme: count ties too.")
-    for differences, wanted in (([1, 1, 1], 0.25), ([-1, -1, -1], 0.25), ([3, 1, -1], 0.75)):
-        got = answer(np.array(differences, dtype=float))
-        if abs(got - wanted) > 0.06:
+    seeded = (random.integers(-3, 6, shape).tolist() for random, shape in _seeded((5,), (7,), (8,), (10,)))
+    for differences in ([1, 1, 1], [-1, -1, -1], [3, 1, -1], [1, 1, 1, 1, -9], *seeded):
+        sums = np.array(list(product([-1, 1], repeat=len(differences)))) @ differences
+        got, wanted = answer(np.array(differences, dtype=float)), np.mean(abs(sums) >= abs(sum(differences)))
+        if not abs(got - wanted) <= 0.06:
             raise Hint(
-                f"{differences} gives {got:.2f}, not about {wanted}. Flip each sign alone, and count both tails."
+                f"{differences} gives {got:.2f}, not about {wanted:.2f}. Flip each sign alone, and count both tails."
             )
 
 
 CHECKS: dict[str, Callable[[Callable], None]] = {
     "closest_overlap": _closest_overlap,
     "weighted_shares": _weighted_shares,
+    "tags_named": _tags_named,
     "attention_pool": _attention_pool,
+    "mean_and_max": _mean_and_max,
     "thresholds_per_tag": _thresholds_per_tag,
+    "freeze_lowest": _freeze_lowest,
     "fuse_rankings": _fuse_rankings,
     "remove_components": _remove_components,
     "differs_in_numbers": _differs_in_numbers,

@@ -19,7 +19,8 @@ Work through `notebooks/` in order, each from top to bottom. Without an imported
 model-written sample, and compute what they need as they go.
 
 Each notebook ends with exercises. Fill in the function, then run the `check` cell below it: it says whether
-the answer is right, and gives a hint if not. Everything else runs with the exercises unsolved.
+the answer is right, and gives a hint if not. Write the other answers in the cells marked for them.
+Everything else runs with the exercises unsolved. Hand in the saved notebooks.
 """
 
 

@@ -12,7 +12,7 @@ from lib import __version__
 from lib.data import downloads
 from lib.data.readers.hints import hints
 from lib.errors import StudyError
-from lib.runs import manifest, notebooks, upgrade
+from lib.runs import manifest, notebooks, report, upgrade
 from lib.runs.planning import check_name
 from lib.study import records, result_files, storage
 from lib.study.cache import Entry, files_in, read_entry
@@ -25,6 +25,7 @@ from lib.training import hub
 FORMAT_VERSION = 2
 MOST_BYTES = 20 * 10**9
 MEMBER = re.compile(r"cache/([a-z0-9-]+)/((?:\w[\w-]*/)?\w[\w.-]*)")
+FIGURE = re.compile(r"figures/(\w[\w-]*\.(?:png|svg))")
 CREDIT = "id,link,licence\n"
 
 
@@ -69,6 +70,9 @@ def export_run(run: Run, path: Path) -> None:
                 "attribution.csv",
                 CREDIT + "".join(f"{n},https://stackoverflow.com/q/{n},CC BY-SA\n" for n in ids),
             )
+        archive.writestr("report.html", report.page(run, with_data=False))
+        for figure in sorted(run.figures.glob("[0-9]*.*")):
+            archive.write(figure, f"figures/{figure.name}")
         for file in (file for name in steps for file in files_in(study.cache.folder / name)):
             archive.write(file, f"cache/{file.relative_to(study.cache.folder).as_posix()}")
 
@@ -85,6 +89,11 @@ def import_run(path: Path, workspace: Path, name: str | None, pairs: Path | None
             entries = _unpack(archive, workspace / "data" / "cache")
             if "attribution.csv" in archive.namelist():
                 storage.write_text(run.folder / "attribution.csv", archive.read("attribution.csv").decode())
+            for figure in filter(None, map(FIGURE.fullmatch, archive.namelist())):
+                with storage.replacing(run.figures / figure[1]) as partial:
+                    partial.write_bytes(archive.read(figure[0]))
+            if "report.html" in archive.namelist():
+                storage.write_text(run.folder / "report" / "index.html", archive.read("report.html").decode())
         for earlier in ("manifest.json", *(f"{table}.csv" for table in result_files.KEYS)):
             storage.remove(run.folder / earlier)  # of an earlier import, which may have lacked the pairs
         if about["format_version"] == 1:

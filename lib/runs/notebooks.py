@@ -46,6 +46,20 @@ def tags(cell: NotebookNode) -> set[str]:
     return set(cell.metadata.get("tags", ()))
 
 
+def claims_of(cell: NotebookNode) -> list[str]:
+    return sorted(tag.removeprefix("claim:") for tag in tags(cell) if tag.startswith("claim:"))
+
+
+def experiments() -> dict[str, tuple[Path, str]]:
+    """For each claim, the notebook and the heading of the section that it rests on."""
+    cells = ((path, cell) for path in select() for cell in read(path).cells)
+    return {
+        claim: (path, cell.source.splitlines()[0].lstrip("# "))
+        for path, cell in cells
+        for claim in claims_of(cell)
+    }
+
+
 def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
     """A notebook with no outputs, less the cells that carry one of these tags."""
     notebook = read(path)

@@ -1,22 +1,17 @@
 """`question-study publish`: a finished run becomes the reference, in the notebooks and the docs."""
 
-import re
 import shutil
 from pathlib import Path
 
-import pandas as pd
 from nbformat import NotebookNode, v4
-from tabulate import tabulate
 
 from lib.errors import StudyError
-from lib.runs import manifest, notebooks, summary
-from lib.study import claims, storage
+from lib.runs import findings, manifest, notebooks
+from lib.study import storage
 from lib.study.run import Run, stored_run
 from lib.study.settings import load_settings
 
-HEADLINE_BLOCK = re.compile(r"(?<=<!-- headline -->\n).*?(?=<!-- /headline -->)", re.DOTALL)
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
-HEADLINE_FIGURE = "08_headline.png"
 
 
 def publish(run: Run, checkout: Path) -> None:
@@ -38,45 +33,8 @@ def publish(run: Run, checkout: Path) -> None:
         shutil.copytree(run.figures, partial, ignore=shutil.ignore_patterns(".*", "edited"))
     for path, notebook in filled.items():
         notebooks.write(checkout / "notebooks" / path.name, notebook)
-    for path, text in documents(checkout).items():
+    for path, text in findings.documents(checkout).items():
         storage.write_text(path, text)
-
-
-def documents(checkout: Path) -> dict[Path, str]:
-    """The pages that quote the reference run, as they should read."""
-    reference, readme = checkout / "results" / "reference", checkout / "README.md"
-    headline = "".join(
-        f"{_escaped(caption)}\n\n{_table(table)}\n\n" for caption, table in summary.headlines(reference)
-    )
-    return {
-        readme: HEADLINE_BLOCK.sub(lambda _: headline, readme.read_text(encoding="utf-8")),
-        checkout / "docs" / "findings.md": _findings(reference, headline),
-    }
-
-
-def _findings(reference: Path, headline: str) -> str:
-    about = manifest.read(reference)
-    parts = [
-        "# Findings",
-        "`question-study publish` writes this page from `results/reference/`, a run of the "
-        f"`{about['profile']}` profile on {about['machine']}. [Methods](methods.md) defines each method and protocol.",
-        f"![The headline scores](../figures/reference/{HEADLINE_FIGURE})",
-        headline.strip(),
-        "## The reports' claims",
-        claims.rule(len(about["seeds"])),
-        "![Each test's difference and verdict](../figures/reference/08_claims.png)",
-    ]
-    for heading, table, notes in summary.claims(reference):
-        parts += [f"### {heading}", _table(table), *map(_escaped, notes)]
-    return "\n\n".join(parts) + "\n"
-
-
-def _table(table: pd.DataFrame) -> str:
-    return tabulate(table.map(_escaped), "keys", "github", showindex=False, disable_numparse=True)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([*|<$])", r"\\\1", text)
 
 
 def _filled(path: Path, run: Run, sample: Run) -> NotebookNode:

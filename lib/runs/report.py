@@ -1,13 +1,13 @@
 """A run as one HTML page that needs no network: the findings, then every executed notebook."""
 
-import html
+import base64
 import re
 from pathlib import Path
 
 from jinja2 import Template
 from latex2mathml.converter import convert
 from nbconvert import HTMLExporter
-from nbformat import NotebookNode
+from nbformat import NotebookNode, v4
 from pygments.formatters import HtmlFormatter
 
 from lib.runs import notebooks, summary
@@ -16,9 +16,16 @@ from lib.study.display import paragraph
 from lib.study.run import Run
 
 FORMULA = re.compile(r"```.*?```|`[^`]*`|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
+LEFT_OUT = {"colab", "solution", "answer"}  # the page is for projecting
+WITHHELD = "*This output quotes the data, and is left out. `question-study run` fills it in.*"
 
 
 def write_report(run: Run) -> Path:
+    storage.write_text(path := run.folder / "report" / "index.html", page(run))
+    return path
+
+
+def page(run: Run, with_data: bool = True) -> str:
     executed = [run.folder / "notebooks" / path.name for path in notebooks.select()]
     exporter = HTMLExporter(
         template_name="basic",
@@ -26,24 +33,26 @@ def write_report(run: Run) -> Path:
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    lessons = {path.stem: _lesson(notebooks.read(path), exporter) for path in executed if path.exists()}
+    lessons = {
+        path.stem: _lesson(path, run.figures, with_data, exporter) for path in executed if path.exists()
+    }
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
-    page = template.render(
+    return template.render(
         run=run,
         headlines=summary.headlines(run.folder),
         claims=summary.claims(run.folder),
+        anchors=set(re.findall(r'<span id="claim-([\w-]+)">', "".join(lessons.values()))),
         rule=claims.rule(run.settings["seeds"]),
         lessons=lessons,
         paragraph=paragraph,
-        code_style=HtmlFormatter().get_style_defs(".highlight"),
+        light_code=HtmlFormatter().get_style_defs(".highlight"),
+        dark_code=HtmlFormatter(style="github-dark").get_style_defs(".highlight"),
     )
-    storage.write_text(path := run.folder / "report" / "index.html", page)
-    return path
 
 
-def _lesson(notebook: NotebookNode, exporter: HTMLExporter) -> str:
+def _lesson(path: Path, figures: Path, with_data: bool, exporter: HTMLExporter) -> str:
     """Formulas become MathML, which browsers draw without scripts or fonts from elsewhere."""
-    formulas: list[str] = []
+    notebook, formulas = notebooks.read(path), list[str]()
 
     def set_aside(found: re.Match) -> str:
         if not found.lastindex:
@@ -52,15 +61,31 @@ def _lesson(notebook: NotebookNode, exporter: HTMLExporter) -> str:
         return f"FORMULA{len(formulas) - 1}X"
 
     notebook.metadata.pop("widgets", None)  # their state would go into the page as a script
-    notebook.cells = [cell for cell in notebook.cells if "colab" not in notebooks.tags(cell)]
+    notebook.cells = [cell for cell in notebook.cells if notebooks.tags(cell).isdisjoint(LEFT_OUT)]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            cell.source = FORMULA.sub(set_aside, cell.source)
-        elif "solution" in notebooks.tags(cell):
-            folded = f"<details><summary>Solution</summary><pre>{html.escape(cell.source)}</pre></details>"
-            cell.update(cell_type="raw", source=folded, metadata={"raw_mimetype": "text/html"})
-            del cell["outputs"], cell["execution_count"]
+            anchors = "".join(f'<span id="claim-{claim}"></span>' for claim in notebooks.claims_of(cell))
+            cell.source = f"{anchors}\n\n{FORMULA.sub(set_aside, cell.source)}"
+        elif "shows-data" in notebooks.tags(cell) and not with_data:
+            cell.outputs = [v4.new_output("display_data", {"text/markdown": WITHHELD})]
+        for output in cell.get("outputs", ()):
+            _restyle(output, figures)
     body, _ = exporter.from_notebook_node(notebook)
     for number, formula in enumerate(formulas):
         body = body.replace(f"FORMULA{number}X", formula, 1)
     return body
+
+
+def _restyle(output: NotebookNode, figures: Path) -> None:
+    data, about = output.get("data", {}), output.get("metadata", {}).get("figure")
+    if about and (drawing := figures / f"{about['name']}.svg").exists():
+        image = base64.b64encode(drawing.read_bytes()).decode()
+        figure = Template(
+            '<label class="figure"><input type="checkbox" aria-label="Enlarge">'
+            '<span><img alt="{{ title }}" src="data:image/svg+xml;base64,{{ image }}"></span></label>',
+            autoescape=True,
+        )
+        output.data = {"text/html": figure.render(title=about["title"], image=image)}
+    elif "text/html" in data:  # pandas' own styles would reach every table of the page
+        plain = re.sub(r"<style\b.*?</style>", "", data["text/html"], flags=re.DOTALL)
+        data["text/html"] = re.sub(r"<th\b[^>]*>[^<]*", lambda name: name[0].replace("_", "_<wbr>"), plain)

@@ -1,6 +1,7 @@
 """A run's headline table and findings, built from its result files alone."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from tabulate import tabulate
@@ -79,22 +80,31 @@ def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
     )
 
 
-def claims(folder: Path) -> list[tuple[str, pd.DataFrame, list[str]]]:
-    """For each claim: its heading, a table of its tests, and their distinct notes."""
+class Claim(NamedTuple):
+    name: str
+    statement: str
+    tests: pd.DataFrame
+    notes: list[str]
+
+
+def difference(test: pd.Series) -> str:
+    return (
+        "" if pd.isna(test["difference"]) else "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**test)
+    )
+
+
+def claims(folder: Path) -> list[Claim]:
     found = []
     for name, tests in result_files.read(folder, "claims").groupby("claim", sort=False):
-        interval = tests.apply(
-            lambda test: f"{test.difference:+.3f} ({test.low:+.3f} to {test.high:+.3f})", axis=1
-        )
         table = {
             "Protocol": tests["protocol"],
             "Comparison": tests["comparison"],
-            "Difference": interval.where(tests["difference"].notna(), ""),
+            "Difference": tests.apply(difference, axis=1),
             "Verdict": tests["verdict"],
         }
         notes = [
             *tests["evidence"].dropna().unique(),
             *(f"Caveat: {text}" for text in tests["caveat"].dropna().unique()),
         ]
-        found.append((f"{name}: {tests['statement'].iloc[0]}", pd.DataFrame(table), notes))
+        found.append(Claim(str(name), tests["statement"].iloc[0], pd.DataFrame(table), notes))
     return found

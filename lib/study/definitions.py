@@ -56,7 +56,7 @@ def source_digest(task: str, name: str) -> str:
     """A hash of the statements that make a method, which needs none of them to be executed."""
     number, call, before = _entries()[task, name]
     return plain_digest(
-        [ast.dump(node) for node in [*_needed(before, [call], ["study", *parameters(number)]), call]]
+        [ast.dump(node) for node in [*needed(before, [call], ["study", *parameters(number)]), call]]
     )
 
 
@@ -64,7 +64,7 @@ def _evaluate(number: str, statements: list[ast.stmt], wanted: list[ast.expr], g
     given = {name: given[name] for name in ("study", *parameters(number)) if name in given}
     scope, file = {"__name__": f"notebook {number}", **given}, f"<notebook {number}>"
     try:
-        for statement in _needed(statements, wanted, given):
+        for statement in needed(statements, wanted, given):
             exec(compile(ast.Module([statement], []), file, "exec"), scope)
         return [eval(compile(ast.Expression(expression), file, "eval"), scope) for expression in wanted]
     except NameError as error:
@@ -73,7 +73,7 @@ def _evaluate(number: str, statements: list[ast.stmt], wanted: list[ast.expr], g
         ) from error
 
 
-def _needed(statements: list[ast.stmt], wanted: Iterable[ast.expr], given: Iterable[str]) -> list[ast.stmt]:
+def needed(statements: list[ast.stmt], wanted: Iterable[ast.expr], given: Iterable[str]) -> list[ast.stmt]:
     """The statements that the expressions depend on, in the notebook's order."""
     lacking = {name for expression in wanted for name in _read(expression)}
     chosen: set[ast.stmt] = set()

@@ -96,31 +96,34 @@ def figure(
             share = foot / (size[1] + foot)
             canvas.get_layout_engine().set(rect=(0, share, 1, 1 - share))  # type: ignore[union-attr, call-arg]
             canvas.text(0.01, 0.01, "\n".join(lines), size=7.5, color="#555555", va="bottom")
-            with storage.replacing(file := path()) as partial:
-                _save_small(canvas, partial)
-                borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
-                if borrowed:
-                    _save_small(canvas, partial)
-            if is_lacking:  # as text in an SVG, the browser draws it with the reader's fonts
-                with plt.rc_context({"svg.fonttype": "none"}):
-                    canvas.savefig(drawing := io.StringIO(), format="svg")
-                storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
+            canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
+            borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
+            if borrowed:
+                canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
+            storage.write_text((file := path()).with_suffix(".svg"), drawing.getvalue())
+            with storage.replacing(file) as partial:
+                canvas.savefig(partial)
         finally:
             plt.close(canvas)
-    if is_lacking:
-        display(SVG(drawing.getvalue()))
-    else:
-        display(Image(file.read_bytes(), alt=title, width=round(size[0] * 90)))
+    # An SVG's text is drawn by the browser, with the reader's fonts.
+    shown = (
+        SVG(drawing.getvalue()) if is_lacking else Image(_smaller(file), alt=title, width=round(size[0] * 90))
+    )
+    display(shown, metadata={"figure": {"name": file.stem, "title": title}})
 
 
-def _save_small(canvas: Any, path: Path) -> None:
-    """A palette of 128 colours looks the same, at a third of the size."""
+def _smaller(path: Path) -> bytes:
+    """Half the size and 64 colours, so that a notebook with all its figures stays small."""
     from PIL import Image as Pixels
 
-    canvas.savefig(path)
     with Pixels.open(path) as image:
-        small = image.convert("RGB").quantize(128, Pixels.Quantize.MAXCOVERAGE, dither=Pixels.Dither.NONE)
-    small.save(path, optimize=True)
+        small = (
+            image.convert("RGB")
+            .reduce(2)
+            .quantize(64, Pixels.Quantize.MAXCOVERAGE, dither=Pixels.Dither.NONE)
+        )
+    small.save(content := io.BytesIO(), "png", optimize=True)
+    return content.getvalue()
 
 
 def log_axis(ax: Axes, which: str = "x") -> None:

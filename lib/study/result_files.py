@@ -33,7 +33,7 @@ def read(folder: Path, table: str) -> pd.DataFrame:
 
 def record(folder: Path, table: str, rows: Sequence[dict[str, Any]], *, whole: bool = False) -> None:
     """Add rows, in place of any earlier ones with the same keys, or of the `whole` table."""
-    path, new = folder / f"{table}.csv", pd.DataFrame(rows).map(_as_stored)
+    path, new = folder / f"{table}.csv", pd.DataFrame(rows).map(as_stored)
     with storage.lock(path):
         earlier = read(folder, table)
         if len(earlier) and not whole:
@@ -43,7 +43,7 @@ def record(folder: Path, table: str, rows: Sequence[dict[str, Any]], *, whole: b
         storage.write_text(path, new.to_csv(index=False, lineterminator="\n"))
 
 
-def _as_stored(value: Any) -> Any:
+def as_stored(value: Any) -> Any:
     if isinstance(value, str):
         return FORMULA.sub("'", value)  # a spreadsheet would run it
     return round(value, 6) if isinstance(value, float) else value

@@ -9,6 +9,21 @@ from IPython.display import display
 
 from lib.study.status import under_runner
 
+STYLE = """<style>
+.study-answer .widget-html-content { line-height: 1.4; min-width: 0; }
+.study-answer table { table-layout: auto; margin-left: 0; }
+.study-answer :is(th, td) { text-align: left; vertical-align: top; max-width: none; }
+.study-answer td { overflow-wrap: anywhere; min-width: 4.5em; }
+</style>"""
+SAVED = (
+    "This form needs a running kernel: open the notebook with `question-study lab`, and run all its cells."
+)
+
+
+def sentence(text: str) -> pd.DataFrame:
+    """What a form shows when it has no table."""
+    return pd.DataFrame({"": [text]}, index=[""])
+
 
 def form(answer: Callable[..., pd.DataFrame], **controls: Any) -> None:
     """Show `answer(**values of the controls)`, and again whenever one changes."""
@@ -20,15 +35,16 @@ def form(answer: Callable[..., pd.DataFrame], **controls: Any) -> None:
         display(table())
         return
     result = ipywidgets.HTML()
-    result.add_class("jp-RenderedHTMLCommon")
+    result.add_class("jp-RenderedHTMLCommon").add_class("study-answer")
 
     def refresh(_: Any = None) -> None:
-        result.value = table().to_html(escape=True, border=0, na_rep="")
+        result.value = STYLE + table().to_html(escape=True, border=0, na_rep="")
 
     for control in controls.values():
         control.observe(refresh, "value")
     refresh()
-    display(ipywidgets.VBox([*controls.values(), result]))
+    shown = ipywidgets.VBox([*controls.values(), result])._repr_mimebundle_()
+    display(shown | {"text/plain": SAVED}, raw=True)  # for a viewer that has no widgets
 
 
 def question_box(text: str) -> ipywidgets.Text:

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -93,15 +94,49 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
     page.get_by_role("heading", name="Tags").last.evaluate("heading => heading.scrollIntoView()")
     keep(page, "ask")
 
+    ask(forms.nth(0), "git " + "averylongidentifier" * 20 + " ".join(f"w{n}" for n in range(70)))
+    expect(forms.nth(0)).to_contain_text("of the first 60 words", timeout=60_000)
+    page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
+    for width, theme in product(
+        [1920, 1024, 390], ["Light", "Dark"] if os.environ.get("SCREENSHOTS") else ["Light"]
+    ):
+        page.set_viewport_size({"width": width, "height": 1000})
+        page.evaluate(
+            f"jupyterapp.commands.execute('apputils:change-theme', {{theme: 'JupyterLab {theme}'}})"
+        )
+        page.wait_for_timeout(3000 if os.environ.get("SCREENSHOTS") else 500)
+        assert width < 1024 or page.locator(".study-answer").evaluate_all(OVERFLOWING) == 0
+        for number in (0, 3):
+            forms.nth(number).evaluate("form => form.scrollIntoView()")
+            keep(page, f"ask-{width}-{theme}-{number}")
 
-@pytest.mark.parametrize("width", [1300, 390])
-def test_the_report_fits_its_window_and_draws_formulas_and_figures(page, workspace, width):
-    page.set_viewport_size({"width": width, "height": 1400})
+
+OVERFLOWING = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).length"
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("width", [390, 1024, 1920])
+def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
+    page.set_viewport_size({"width": width, "height": 900})
+    page.emulate_media(color_scheme=scheme)
     page.goto((workspace / "results" / "sample" / "report" / "index.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("#findings .scroll").evaluate_all(OVERFLOWING) == 0
+    assert width < 1024 or page.locator(".output_subarea:has(table)").evaluate_all(OVERFLOWING) == 0
+    paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") > 20
     assert page.locator("math[display=block] mfrac").first.bounding_box()["height"] > 25
-    keep(page, f"report-{width}")
-    page.get_by_role("link", name="05 matching baselines").click()
-    assert abs(page.locator("[id='05_matching_baselines']").bounding_box()["y"]) < 5
-    keep(page, f"lesson-{width}")
+    assert page.locator("main style, details").count() == 0 and "_solution" not in page.inner_text("main")
+    keep(page, f"report-{width}-{scheme}")
+
+    assert page.locator("#findings h3 a").count() == 12
+    page.get_by_role("link", name="depth-or-attention").click()
+    playwright.expect(page.get_by_role("heading", name="Depth or attention?", exact=True)).to_be_in_viewport()
+    playwright.expect(page.locator(".back:visible, nav").last).to_be_in_viewport()
+    figure = page.locator("[id='04_bert_finetune'] .figure img").nth(2)
+    figure.scroll_into_view_if_needed()
+    keep(page, f"lesson-{width}-{scheme}")
+    before = figure.bounding_box()["width"]
+    figure.click()
+    assert figure.bounding_box()["width"] > before

@@ -1,54 +1,150 @@
+import csv
+import re
 import sys
 
 import numpy as np
 import pytest
 import torch
+from nbformat import v4
 
 from lib.cli import main
-from lib.course.checks import feedback
+from lib.course.checks import CHECKS, feedback
 from lib.runs import notebooks
+from lib.study.definitions import defined
 from lib.study.run import find_workspace
 
 LESSONS = notebooks.select()[:8]
-# For each notebook, an edit that turns its solution into a mistake that students make.
+# For each exercise, edits that turn its solution into mistakes that students make.
 MISTAKES = {
-    "01": ("len(a | b)", "len(a)"),
-    "02": ("1 / (distances + 1e-9)", "1 / distances"),
-    "03": ("-torch.inf", "0"),
-    "04": ("offered.sum(axis=1) + labels.sum(axis=0)", "offered.sum(axis=1)"),
-    "05": ("enumerate(ranking, 1)", "enumerate(ranking)"),
-    "06": ("svd(vectors,", "svd(vectors - vectors.mean(axis=0),"),
-    "07": ("\\d+", "\\d"),
-    "08": ("np.abs((signs * differences).mean(axis=1))", "(signs * differences).mean(axis=1)"),
+    "closest_overlap": [("len(a | b)", "len(a)"), ("max(", "min("), ("len(a | b)", "(len(a) + len(b))")],
+    "weighted_shares": [
+        ("1 / (distances + 1e-9)", "1 / distances"),
+        ("1 / (distances + 1e-9)", "1 / (distances**2 + 1e-9)"),
+        ("weights.sum(axis=1, keepdims=True)", "weights.sum(axis=0, keepdims=True)"),
+        ("weights.sum(axis=1, keepdims=True)", "weights.sum(axis=1)"),
+        ("labels).sum(axis=1)", "labels).sum(axis=2)"),
+        ("weights[..., None]", "weights[:, None]"),
+    ],
+    "tags_named": [("map(set, map(str.split, texts))", "texts"), (", float)", ", float).T")],
+    "attention_pool": [
+        ("-torch.inf", "0"),
+        ("softmax(dim=1)", "softmax(dim=0)"),
+        ("softmax(dim=1)", "flatten().softmax(dim=0).view(is_word.shape)"),
+        ("~is_word", "~is_word[0]"),
+        ("sum(dim=1)", "sum(dim=(0, 1))[None]"),
+    ],
+    "mean_and_max": [
+        (".clamp(min=1)", ""),
+        ("masked_max(states, is_word)", "(states * is_word[..., None]).max(dim=1).values"),
+        ("is_word.sum(dim=1, keepdim=True).clamp(min=1)", "states.shape[1]"),
+        ("], dim=1)", "], dim=0)"),
+    ],
+    "thresholds_per_tag": [
+        ("offered.sum(axis=1) + labels.sum(axis=0)", "offered.sum(axis=1)"),
+        ("offered.sum(axis=1) + labels.sum(axis=0)", "labels.sum(axis=0)"),
+        ("labels.sum(axis=0)", "labels.sum()"),
+        (">=", ">"),
+        ("argmax(axis=0)", "argmax(axis=1)"),
+    ],
+    "freeze_lowest": [("[:count]", "[-count:]"), ("[:count]", "[: count + 1]"), ("_(False)", " = False")],
+    "fuse_rankings": [
+        ("(ranking, 1)", "(ranking)"),
+        ("reverse=True", "reverse=False"),
+        ("points.get(item, 0) + ", ""),
+    ],
+    "remove_components": [
+        ("svd(vectors,", "svd(vectors - vectors.mean(axis=0),"),
+        (".Vh[:k]", ".Vh.T[:k]"),
+        (".Vh[:k]", ".Vh[k - 1 : k]"),
+        (".Vh[:k]", ".Vh[::-1][:k]"),
+    ],
+    "differs_in_numbers": [("\\d+", "\\d"), ("set(", "list("), ("!=", ">")],
+    "sign_flip_p_value": [
+        ("np.abs((signs * differences).mean(axis=1))", "(signs * differences).mean(axis=1)"),
+        ("axis=1", "axis=0"),
+        ("(5000, len(differences))", "(5000, 1)"),
+        ("- 1e-12", "+ 1e-12"),
+        ("return ", "return np.nan if differences.any() else "),
+    ],
 }
 
 
-def code(path, tag):
-    (cell,) = (c for c in notebooks.read(path).cells if c.cell_type == "code" and tag in notebooks.tags(c))
-    return cell
+def cells(path, tag):
+    return [c for c in notebooks.read(path).cells if c.cell_type == "code" and tag in notebooks.tags(c)]
+
+
+SOLUTIONS = {
+    re.search(r"def (\w+)_solution", cell.source)[1]: cell.source.replace("_solution", "")
+    for path in LESSONS
+    for cell in cells(path, "solution")
+}
 
 
 def verdict(source):
-    exec(source, {"np": np, "torch": torch}, defined := {})
-    (function,) = defined.values()
+    exec(source, {"np": np, "torch": torch, "masked_max": defined("03", "masked_max")}, made := {})
+    (function,) = made.values()
     return feedback(function)
 
 
+@pytest.mark.parametrize("name", CHECKS)
+def test_a_check_passes_the_solution_and_fails_every_mistake(name):
+    assert verdict(SOLUTIONS[name]) == "Correct."
+    for right, wrong in MISTAKES[name]:
+        assert right in SOLUTIONS[name]
+        assert verdict(SOLUTIONS[name].replace(right, wrong)).startswith("Not yet. "), wrong
+
+
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_check_passes_the_solution_and_fails_the_stub_and_a_mistake(path):
-    solution, (right, wrong) = code(path, "solution"), MISTAKES[path.name[:2]]
-    assert verdict(solution.source) == "Correct." and solution.metadata.jupyter.source_hidden
-    assert verdict(code(path, "stub").source) == "Not solved yet."
-    assert right in solution.source
-    hint = verdict(solution.source.replace(right, wrong))
-    assert hint.startswith("Not yet. ") and "raised" not in hint
+def test_running_a_folded_solution_leaves_the_readers_answer_alone(path):
+    for stub, solution in zip(cells(path, "stub"), cells(path, "solution"), strict=True):
+        exec(f"{stub.source}\n{solution.source}", {"torch": torch}, made := {})
+        assert (
+            feedback(next(iter(made.values()))) == "Not solved yet."
+            and solution.metadata.jupyter.source_hidden
+        )
+
+
+def hand_in(path, *sources):
+    notebooks.write(path, v4.new_notebook(cells=[v4.new_code_cell(source) for source in sources]))
+
+
+def test_grading_gives_a_row_a_student_whatever_their_notebooks_do(tmp_path, capsys):
+    training = f"import lib\nstudy = lib.open_study()\nopen({str(tmp_path / 'ran')!r}, 'w')\n%time study.x"
+    hand_in(tmp_path / "ada" / "notebooks" / "01.ipynb", training, "oops(", SOLUTIONS["closest_overlap"])
+    hand_in(tmp_path / "ada" / "notebooks" / "06.ipynb", "import numpy as np", SOLUTIONS["remove_components"])
+    hand_in(tmp_path / "ada" / ".ipynb_checkpoints" / "05.ipynb", SOLUTIONS["fuse_rankings"])
+    hand_in(tmp_path / "=bo_01_data_prep.ipynb", "def closest_overlap(:", "def fuse_rankings(a, c): exit()")
+    hand_in(
+        tmp_path / "cy.ipynb", SOLUTIONS["closest_overlap"], "def fuse_rankings(a, c):\n    while True: pass"
+    )
+    (tmp_path / "di.ipynb").write_text("[")
+    assert main(["grade", str(tmp_path), "--csv", "--seconds=10"]) == 0
+    printed, said = capsys.readouterr()
+    rows = {row["student"]: row for row in csv.DictReader(printed.splitlines())}
+    assert {name: row["correct"] for name, row in rows.items()} == {
+        "ada": "2",
+        "'=bo": "0",
+        "cy": "1",
+        "di": "0",
+    }
+    assert "syntax error" in rows["'=bo"]["closest_overlap"] and "SystemExit" in rows["'=bo"]["fuse_rankings"]
+    assert "stopped after 10 s" in rows["cy"]["notes"] and "not a notebook" in rows["di"]["notes"]
+    assert "runs the students' code" in said and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+def test_as_slides_each_step_stands_alone_and_no_answer_shows(path):
+    kinds = [(cell, cell.metadata.slideshow.slide_type) for cell in notebooks.read(path).cells]
+    assert all(kind == "skip" for cell, kind in kinds if "solution" in notebooks.tags(cell))
+    assert all(kind != "-" for cell, kind in kinds if cell.cell_type == "markdown")
+    assert sum(kind == "slide" for _, kind in kinds) >= 5
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_has_aims_a_summary_and_exercises(path):
     prose = "".join(cell.source for cell in notebooks.read(path).cells if cell.cell_type == "markdown")
     parts = ["You will learn", "Time:", "## Summary", "1. Predict", "2. Implement", "3. Explain"]
-    assert sorted(parts, key=prose.index) == parts
+    assert sorted(parts, key=prose.index) == parts and prose.count("*Your answer:*") == 2
 
 
 def test_the_student_edition_gives_nothing_away_and_keeps_work(tmp_path, monkeypatch):
@@ -56,7 +152,7 @@ def test_the_student_edition_gives_nothing_away_and_keeps_work(tmp_path, monkeyp
     for path in LESSONS:
         given = notebooks.read(tmp_path / "notebooks" / path.name).cells
         hidden = [cell.source for cell in notebooks.read(path).cells if "solution" in notebooks.tags(cell)]
-        assert len(hidden) == 3 and not {cell.source for cell in given} & set(hidden)
+        assert len(hidden) >= 3 and not {cell.source for cell in given} & set(hidden)
         assert any("stub" in notebooks.tags(cell) for cell in given) and not any(
             c.get("outputs") for c in given
         )
@@ -80,6 +176,6 @@ def test_on_colab_the_first_cell_installs_the_package_and_keeps_torch(path, monk
     """Colab itself is stood in for by its module's name."""
     monkeypatch.setitem(sys.modules, "google.colab", object())
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    source, asked = code(path, "colab").source, []
+    source, asked = cells(path, "colab")[0].source, []
     exec(source.replace("%pip ", "pip(f'''") + "''')", {"pip": asked.append, "input": lambda prompt: "a.whl"})
     assert asked == [f'install --quiet "a.whl" "torch=={torch.__version__}"']

@@ -79,12 +79,13 @@ def test_a_tagger_of_format_1_cuts_words_as_it_learned_them():
 
 @pytest.mark.parametrize(("tag", "as_text"), [("数据库<b>", True), ("café", False)])
 def test_a_tag_that_no_font_has_is_left_to_the_browser_without_warnings(tmp_path, monkeypatch, tag, as_text):
+    shown = []
     monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
-    monkeypatch.setattr(plots, "display", (shown := []).append)
+    monkeypatch.setattr(plots, "display", lambda figure, metadata: shown.append(figure))
     with (
         warnings.catch_warnings(action="error"),
         plots.figure(lambda: tmp_path / "a.png", "Tags", "", 1, (3, 2)) as ax,
     ):
         ax.barh([tag], [1])
-    assert (tmp_path / "a.png").exists() and (tmp_path / "a.svg").exists() == as_text
+    assert (tmp_path / "a.png").exists() and (tmp_path / "a.svg").exists()
     assert ("数据库&lt;b&gt;" in str(shown[0].data)) == as_text

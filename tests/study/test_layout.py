@@ -28,7 +28,7 @@ def test_imports_run_one_way(part):
 
 def test_the_studys_methods_need_only_their_method_cells():
     for number, call, before in definitions._entries().values():
-        needed = definitions._needed(before, [call], ["study", *definitions.parameters(number)])
+        needed = definitions.needed(before, [call], ["study", *definitions.parameters(number)])
         tags = dict(definitions._code(number))
         assert all("method" in tags[statement] for statement in needed), ast.unparse(call)
 

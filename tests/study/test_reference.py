@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from lib.runs import notebooks, publish
+from lib.runs import findings, notebooks, publish
 from lib.study.definitions import defined
 from lib.study.run import CHECKOUT
 
@@ -13,7 +13,7 @@ CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in clai
 
 
 def test_the_readme_and_findings_agree_with_the_reference_results():
-    for path, wanted in publish.documents(CHECKOUT).items():
+    for path, wanted in findings.documents(CHECKOUT).items():
         assert path.read_text(encoding="utf-8") == wanted, "run `question-study publish`"
 
 

@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from safetensors.numpy import load_file, save
 from sentence_transformers import SentenceTransformer
 
@@ -234,6 +235,10 @@ def test_an_export_holds_no_pairs_and_after_import_nothing_is_trained(export, tm
     assert not [name for name in zipfile.ZipFile(export).namelist() if "pairs" in name]
     assert main(["cache", "import", str(export), f"--workspace={tmp_path}"]) == 0
     imported = set(tmp_path.glob("data/cache/*-*/"))
+    page = (tmp_path / "results/sample/report/index.html").read_text(encoding="utf-8")
+    assert "Depth or attention?" in page and pd.read_csv(PAIRS, sep="\t")["question2"][0] not in page
+    assert (tmp_path / "figures/sample/04_leaderboard.svg").exists()
+    assert Image.open(tmp_path / "figures/sample/04_leaderboard.png").width >= 1920
     done = command("--workspace", tmp_path, "--only", "01,08")
     assert done.returncode == 0, done.stderr
     assert set(tmp_path.glob("data/cache/*-*/")) == imported and (tmp_path / "results/sample/tagger").is_dir()
