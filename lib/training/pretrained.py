@@ -47,8 +47,7 @@ class Pretrained:
             if not stock:  # within one epoch there is nothing to overfit, and dropout costs time
                 config.update({key: 0.0 for key, rate in vars(config).items() if "dropout" in key and rate})
             options: dict[str, Any] = {"dtype": "float32"}
-            family: Any = MODEL_MAPPING[type(config)]
-            if "add_pooling_layer" in inspect.signature(family).parameters:
+            if "add_pooling_layer" in inspect.signature(MODEL_MAPPING[type(config)]).parameters:  # type: ignore[arg-type]
                 options["add_pooling_layer"] = stock
             if blank:
                 return AutoModel.from_config(config, **options)
