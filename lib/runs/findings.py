@@ -43,6 +43,11 @@ def _values(reference: Path) -> dict[str, Any]:
     def test(number: int) -> pd.Series:
         return section["tests"].iloc[min(number, len(section["tests"]) - 1)]
 
+    def lead(number: int) -> str:
+        row = test(number)
+        side = "ahead" if row["difference"] >= 0 else "behind"
+        return f"{side} by {abs(row['difference']):.3f} ({row['low']:+.3f} to {row['high']:+.3f})"
+
     def caveats() -> str:
         sentences = (
             part for text in section["tests"]["caveat"].dropna() for part in re.split(r"(?<=\.) ", text)
@@ -62,9 +67,10 @@ def _values(reference: Path) -> dict[str, Any]:
         "tests": _table(
             pd.concat({claim.name: claim.tests for claim in tables}, names=["Claim"]).reset_index(0)
         ),
-        "recall": lambda name: f"{tagging[tagging['method'] == name]['recall_at_5'].mean():.3f}",
+        "recall": lambda name: f"{tagging[tagging['method'] == name]['recall_at_5'].mean():.1%}",
         "first": lambda name: f"{matching[matching['method'] == name]['top1'].mean():.1%}",
         "heading": heading,
+        "lead": lead,
         "caveats": caveats,
         "gap": lambda number: summary.difference(test(number)) or "unknown",
         "verdict": lambda number: f"**{SAID.get(test(number)['verdict'], test(number)['verdict'])}**",
