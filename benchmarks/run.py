@@ -9,8 +9,10 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)  # so that it runs as 
 
 from benchmarks import finetune, matching, preparation, tagging
 from benchmarks.measure import laptop_study
+from benchmarks.released import Released
 from lib.errors import StudyError
 from lib.study import result_files
+from lib.study.run import find_workspace
 
 
 def main() -> None:
@@ -18,6 +20,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     parser.add_argument("--only", help="names of benchmarks, with commas between; the other rows are kept")
     parser.add_argument("--peer-minutes", type=float, default=15, help="when `finetune` stops each peer")
+    parser.add_argument("--released", type=Path, metavar="DIR", help="a set-up checkout of commit 53d8a00")
     options = parser.parse_args()
     benchmarks: dict = {
         "clean": preparation.clean,
@@ -25,13 +28,21 @@ def main() -> None:
         "knn": tagging.knn,
         "linear": tagging.linear,
         "finetune": partial(finetune.finetune, peer_minutes=options.peer_minutes),
+        "encode": matching.encode,
         "sif": matching.sif,
+        "duplicates": matching.duplicates,
         "dense-search": matching.dense_search,
         "lexical-search": matching.lexical_search,
     }
+    if options.released:  # first, as one of them needs an empty cache
+        old = Released(options.released.resolve(), options.data.resolve(), find_workspace())
+        rows = {f"released-{row.__name__}": row for row in (old.cold, old.warm, old.sample, old.call)}
+        benchmarks = {name: lambda _, row=row: row() for name, row in rows.items()} | benchmarks
     names = options.only.split(",") if options.only else list(benchmarks)
     if unknown := [name for name in names if name not in benchmarks]:
-        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(benchmarks)}")
+        parser.error(
+            f"there is no benchmark {unknown[0]}; choose from {', '.join(benchmarks)}, or see --released"
+        )
     try:
         study = laptop_study(options.data)
         for row in (row for name in names for row in benchmarks[name](study)):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lib import commands, terminal
+from lib.asking import printing
 from lib.data.readers.hints import ROLES
 from lib.errors import DISK_FULL, NotebookFailed, StudyError, StudyWarning
 from lib.study.settings import PROFILES
@@ -38,6 +39,8 @@ def parser() -> argparse.ArgumentParser:
     run = command("run", "run the notebooks, computing what isn't cached")
     train = command("train", "train taggers into the cache, also under `accelerate launch`")
     train.add_argument("methods", nargs="+", metavar="METHOD")
+    learn = command("learn", "make a tagger or a matcher from your own file, with no notebook")
+    learn.add_argument("--quick", action="store_true", help="train no encoder")
     for sub in (run, train):
         sub.add_argument(
             "--profile", choices=PROFILES, help="default: laptop if there is real data, else sample"
@@ -45,18 +48,20 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--data", type=Path, metavar="DIR", help="read the real data here, and download none"
         )
+        sub.add_argument("--vectors", type=Path, metavar="FILE", help="your own word vectors, as text")
+    for sub in (run, train, learn):
         sub.add_argument("--questions", type=Path, metavar="FILE", help="your own tagged questions")
         sub.add_argument("--pairs", type=Path, metavar="FILE", help="your own labelled pairs")
-        sub.add_argument("--vectors", type=Path, metavar="FILE", help="your own word vectors, as text")
         sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
         sub.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
     run.add_argument("--only", metavar="02,05", help="only these notebooks")
+    run.add_argument("--jobs", type=int, choices=range(1, 5), help="notebooks at once; usually 2 on a CPU")
     run.add_argument("--dry-run", action="store_true", help="print settings, downloads and expected time")
 
     fetch = command("fetch", "download data and models now, for a machine that goes offline")
     fetch.add_argument("--profile", choices=PROFILES, default="laptop")
     fetch.add_argument(
-        "--only", choices=("pairs", "models"), help="only the question pairs, or only the models"
+        "--only", choices=("pairs", "models", "banking77"), help="only this; BANKING77 comes only so"
     )
     command("lab", "open JupyterLab on the last run; further options go to JupyterLab")
 
@@ -71,15 +76,23 @@ def parser() -> argparse.ArgumentParser:
         source = sub.add_mutually_exclusive_group(required=True)
         source.add_argument("text", nargs="?", metavar="TEXT")
         source.add_argument("--file", type=Path, help="a table of questions, or a .txt with one a line")
+        sub.add_argument("--top", type=int, default=5, metavar="K", help="at most so many (default: 5)")
+        sub.add_argument("--confident", action="store_true", help="only those that reach the threshold")
+    duplicates = command("duplicates", "list the groups of duplicates within a file")
+    duplicates.add_argument("file", type=Path, metavar="FILE")
     match.add_argument(
         "--corpus", type=Path, required=True, metavar="FILE", help="the questions to search in"
     )
-    match.add_argument("--top", type=int, default=5, metavar="K")
-    match.add_argument(
-        "--set", metavar="sbert_model=MODEL", help="another encoder, such as a multilingual one"
-    )
-    for sub in (inspect, tag, match):
-        sub.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    for sub in (match, duplicates):
+        sub.add_argument("--bodies", action="store_true", help="read the bodies too, not only the titles")
+        sub.add_argument(
+            "--set", metavar="sbert_model=MODEL", help="another encoder, such as a multilingual one"
+        )
+    for sub in (inspect, tag, match, duplicates):
+        form = sub.add_mutually_exclusive_group()
+        form.add_argument("--json", action="store_true", help="print JSON instead of a table")
+        if sub is not inspect:
+            form.add_argument("--csv", action="store_true", help="print CSV, in UTF-8")
 
     command("publish", "put a finished run's outputs into notebooks/ and the docs")
     command("course", "write the student edition").add_argument("folder", type=Path, metavar="DIR")
@@ -98,7 +111,7 @@ def parser() -> argparse.ArgumentParser:
         "--pairs", type=Path, metavar="FILE", help="for import: your copy of the question pairs"
     )
     cache.add_argument("--data", type=Path, metavar="DIR", help="for import: a folder that holds them")
-    for sub in (run, train, inspect, tag, match, cache):
+    for sub in (run, train, learn, inspect, tag, match, duplicates, cache):
         sub.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1251 or gbk")
         sub.add_argument(
             "--column",
@@ -129,7 +142,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
     if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+        encoding = "utf-8" if getattr(options, "csv", False) else None
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)
     usual = signal.signal(
         signal.SIGTERM, signal.default_int_handler
     )  # a cluster's notice ends a run as Ctrl-C does
@@ -166,12 +180,14 @@ def _execute(options: argparse.Namespace) -> None:
 
     # These commands are their output. The others have work to finish, whether or not anyone reads on.
     output: Any = (
-        sys.stdout if options.command in ("inspect", "tag", "match") else terminal.Unheeded(sys.stdout)
+        sys.stdout
+        if options.command in ("inspect", "tag", "match", "duplicates")
+        else terminal.Unheeded(sys.stdout)
     )
     errors: Any = terminal.Unheeded(sys.stderr)
     with warnings.catch_warnings(), redirect_stdout(output), redirect_stderr(errors):
         warnings.showwarning = show
-        getattr(commands, options.command)(options)
+        getattr(commands if hasattr(commands, options.command) else printing, options.command)(options)
 
 
 def _fail(message: str, code: int) -> int:

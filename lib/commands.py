@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import os
 import subprocess
 import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lib.data.readers import Hints, check_named_columns, read_corpus, read_questions, reading_with
-from lib.data.readers.hints import checked_hints
+from lib.arguments import hints_of, reading
 from lib.errors import StudyError
-from lib.study.run import CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
-from lib.terminal import CONTROL, complain
+from lib.study.run import BANKING, CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
+from lib.terminal import complain, counted, print_csv, print_table
 
 if TYPE_CHECKING:
     from lib.runs.planning import Plan
@@ -32,11 +26,11 @@ def run(options: Namespace) -> None:
     if options.dry_run:
         runner.dry_run(plan, options.only)
     else:
-        runner.run_study(runner.prepare(plan, options.only), options.only)
+        runner.run_study(plan, options.only, options.jobs)
 
 
 def train(options: Namespace) -> None:
-    from lib.runs import upgrade
+    from lib.runs import beginning, upgrade
     from lib.study.workbench import Study
 
     if (run := _plan(options).prepare()).is_imported:
@@ -46,18 +40,24 @@ def train(options: Namespace) -> None:
         for seed, seconds in study.tagging.train_only(name).items():
             if os.environ.get("RANK", "0") == "0":
                 print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
+    if options.name and os.environ.get("RANK", "0") == "0":  # so that `tag --name` finds it
+        beginning.begin(run, whole=False, say=lambda _: None).tagging.scores(*options.methods)
+        print(f"Recorded in the run {run.name}.")
 
 
 def fetch(options: Namespace) -> None:
+    from lib.data import downloads
     from lib.runs.planning import Plan, Request
     from lib.training import hub
 
     plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
+    if options.only == "banking77":
+        downloads.fetch(BANKING, plan.raw)
+        print("BANKING77 is in place, and the next run of notebook 10 on the real data uses it.")
+        return
     if options.only != "pairs":
         hub.fetch(models_of(plan.settings, plan.tasks), print)
     if options.only != "models":
-        from lib.data import downloads
-
         names = [name for name in plan.to_fetch if options.only in (None, name)]
         downloads.check_in_place(names, plan.raw, print)
         downloads.fetch(names, plan.raw)
@@ -94,85 +94,20 @@ def lab(options: Namespace) -> None:
 def inspect(options: Namespace) -> None:
     from lib.data.readers import inspect_file
 
-    with _reading(options, options.file):
+    with reading(options, options.file):
         found = inspect_file(options.file, options.head)
     if options.json:
         print(json.dumps(found))
         return
     kind = found["kind"] + (f", in {found['encoding']}" if found["encoding"] else "")
-    print(f"{options.file}: {found['rows']:,} rows of {kind}. Dropped: {_counted(found['dropped'])}.")
+    print(f"{options.file}: {found['rows']:,} rows of {kind}. Dropped: {counted(found['dropped'])}.")
     if found.get("tagged") is False:
         print("No tags were found: it serves for `tag` and `match`. To train on it, give --column tags=NAME.")
     if found["head"]:
         rows = [
             [" ".join(v) if isinstance(v, list) else v for v in record.values()] for record in found["head"]
         ]
-        _print_table(list(found["head"][0]), rows)
-
-
-def tag(options: Namespace) -> None:
-    if options.text is not None and not options.text.strip():
-        raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
-    with _reading(options, options.file):
-        _tag(options)
-
-
-def _tag(options: Namespace) -> None:
-    from lib.asking import as_questions, best_tagger, most_probable, rows_as_questions
-    from lib.data.questions import Questions
-
-    tagger, dropped = best_tagger(options.name, options.workspace), Counter[str]()
-    batches: Iterable[Questions]
-    if options.file:
-        rows = read_questions(options.file, dropped, need_tags=False)
-        batches = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
-    else:
-        batches = [as_questions([options.text])]
-    for questions in batches:
-        answers = list(
-            zip(
-                questions.table["id"], questions.table["title"], most_probable(tagger, questions), strict=True
-            )
-        )
-        if options.json:
-            print(*(json.dumps({"id": key, "tags": tags}) for key, _, tags in answers), sep="\n")
-        else:
-            lines = [
-                (key, title, "  ".join(f"{t['tag']} {t['probability']:.2f}" for t in tags))
-                for key, title, tags in answers
-            ]
-            _print_table(["id", "question", "tags and their probabilities"], lines)
-    _say_dropped(options.file, dropped)
-
-
-def match(options: Namespace) -> None:
-    if options.top < 1:
-        raise StudyError(f"--top {options.top}: it must be at least 1.")
-    key, _, model = (part.strip() for part in (options.set or "sbert_model=").partition("="))
-    if key != "sbert_model" or (options.set and not model):
-        raise StudyError(f"--set {options.set}: the one setting of `match` is sbert_model=MODEL.")
-    dropped, in_corpus = Counter[str](), Counter[str]()
-    with _reading(options, options.corpus, options.file):
-        queries = [text for _, text in read_corpus(options.file, dropped)] if options.file else [options.text]
-        entries = read_corpus(options.corpus, in_corpus)
-    from lib.asking import matcher_over
-
-    matcher = matcher_over(entries, in_corpus, options.name, options.workspace, model)
-    _say_dropped(options.file, dropped)
-    _say_dropped(options.corpus, matcher.dropped)
-    found = matcher.match_many(queries, options.top)
-    for query, matches in zip(queries, found, strict=True):
-        if options.json:
-            print(json.dumps({"query": query, "matches": matches}))
-        elif matches:
-            print(CONTROL.sub(" ", query))
-            _print_table(
-                ["score", "id", "question"], [(f"{m['score']:.3f}", m["id"], m["text"]) for m in matches]
-            )
-        else:
-            print(
-                f"{CONTROL.sub(' ', query)}\n  No match: it has no word that the corpus or the encoder knows.\n"
-            )
+        print_table(list(found["head"][0]), rows)
 
 
 def publish(options: Namespace) -> None:
@@ -199,7 +134,6 @@ def course(options: Namespace) -> None:
 
 def grade(options: Namespace) -> None:
     from lib.course import checks, grading
-    from lib.study.result_files import as_stored
 
     if not 0 < options.seconds <= 86_400:
         raise StudyError(f"--seconds {options.seconds}: it must be above 0, and at most a day.")
@@ -215,10 +149,9 @@ def grade(options: Namespace) -> None:
             [name, [*verdicts.values()].count(checks.CORRECT), len(verdicts), *detail, "; ".join(notes)]
         )
     if options.csv:
-        cells = [[as_stored(CONTROL.sub(" ", str(cell))) for cell in row] for row in rows]
-        csv.writer(sys.stdout, lineterminator="\n").writerows([header, *cells])
+        print_csv([header, *rows])
     else:
-        _print_table(header, rows)
+        print_table(header, rows)
 
 
 def cache(options: Namespace) -> None:
@@ -234,7 +167,7 @@ def cache(options: Namespace) -> None:
             (p.name, f"{size / 1e6:.1f}", duration(took[p]) if p in took else "not whole")
             for p, size in sizes.items()
         ]
-        _print_table(["entry", "MB", "took"], rows)
+        print_table(["entry", "MB", "took"], rows)
         print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.folder}")
     elif options.action == "clear":
         print(f"Removed {len(store.clear(prefix))} entries. Results and downloaded data are untouched.")
@@ -248,7 +181,7 @@ def cache(options: Namespace) -> None:
             exports.export_run(_last_run(options), path)
             print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
         else:
-            with _reading(options, options.pairs):
+            with reading(options, options.pairs):
                 imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
             print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
             if (report := imported.folder / "report" / "index.html").exists():
@@ -265,46 +198,13 @@ def _plan(options: Namespace) -> Plan:
         for key in ("name", "profile", "data", "questions", "pairs", "vectors", "device")
     }
     return plan_for(
-        Request(find_workspace(options.workspace), changes=tuple(options.set), hints=_hints(options), **given)
+        Request(
+            find_workspace(options.workspace), changes=tuple(options.set), hints=hints_of(options), **given
+        )
     )
-
-
-def _hints(options: Namespace) -> Hints:
-    columns: dict[str, list[str]] = {}
-    for role, _, names in (given.partition("=") for given in options.column):
-        columns.setdefault(role.strip().lower(), []).extend(names.split(","))
-    return checked_hints(options.encoding, columns)
-
-
-@contextmanager
-def _reading(options: Namespace, *paths: Path | None) -> Iterator[None]:
-    with reading_with(_hints(options)):
-        check_named_columns(filter(None, paths))
-        yield
 
 
 def _last_run(options: Namespace) -> Run:
     if found := find_run(find_workspace(options.workspace), options.name):
         return found
     raise StudyError("There is no run yet. `question-study run` makes one.")
-
-
-def _counted(dropped: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "none"
-
-
-def _say_dropped(path: Path | None, dropped: dict[str, int]) -> None:
-    if dropped:
-        print(f"Dropped from {path}: {_counted(dropped)}.", file=sys.stderr)
-
-
-def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]], widest: int = 60) -> None:
-    """Every column but the last is cut to a width that fits a terminal."""
-    from tabulate import tabulate
-
-    def cut(cell: str) -> str:
-        return cell if len(cell) <= widest else cell[: widest - 3] + "..."
-
-    lines = [[CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
-    shown = [[*map(cut, cells), last] for *cells, last in lines]
-    print(tabulate(shown, header, "plain", disable_numparse=True), end="\n\n")

@@ -214,6 +214,19 @@ def _sign_flip_p_value(answer: Callable) -> None:
             )
 
 
+def _threshold_for_precision(answer: Callable) -> None:
+    confidence, is_right = np.array([0.4, 0.9, 0.2, 0.7, 0.5]), np.array([True, True, False, False, True])
+    hint = "Precision can fall and rise again as the threshold falls, and reaching it exactly is enough."
+    _expect(answer(confidence.copy(), is_right.copy(), 0.75), 0.4, hint)
+    _expect(answer(confidence.copy(), ~is_right, 0.9), np.inf, "If no threshold will do, return infinity.")
+    for random, shape in _seeded((20,), (35,), (50,), (27,)):
+        confidence = random.integers(1, 9, shape) / 8
+        is_right = random.random(shape) < confidence
+        enough = [c for c in confidence if 10 * sum(is_right[confidence >= c]) >= 7 * sum(confidence >= c)]
+        hint = "Answers with equal confidence are accepted together."
+        _expect(answer(confidence, is_right, 0.7), min(enough, default=np.inf), hint)
+
+
 CHECKS: dict[str, Callable[[Callable], None]] = {
     "closest_overlap": _closest_overlap,
     "weighted_shares": _weighted_shares,
@@ -226,4 +239,5 @@ CHECKS: dict[str, Callable[[Callable], None]] = {
     "remove_components": _remove_components,
     "differs_in_numbers": _differs_in_numbers,
     "sign_flip_p_value": _sign_flip_p_value,
+    "threshold_for_precision": _threshold_for_precision,
 }

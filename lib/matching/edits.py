@@ -44,7 +44,10 @@ class EditModel:
 
     def __call__(self, query: str, candidates: Sequence[str]) -> np.ndarray:
         """Log-odds, up to a constant, that each candidate repeats the query."""
-        return _hashed((query, candidate) for candidate in candidates) @ self.weights
+        return self.of((query, candidate) for candidate in candidates)
+
+    def of(self, pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+        return _hashed(pairs) @ self.weights
 
 
 def _hashed(pairs: Iterable[tuple[str, str]]) -> csr_array:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,9 +55,14 @@ class WordingFeatures:
     """Compares two questions word by word. A word weighs more the fewer corpus questions hold it."""
 
     def __init__(self, corpus: Sequence[str]) -> None:
-        stems = (set(matching_words(question, drop_stop_words=False, stem=True)) for question in corpus)
-        counts, total = Counter(stem for question in stems for stem in question), math.log(len(corpus) + 1)
-        self.rarity = {stem: 1 - math.log(count) / total for stem, count in counts.items()}
+        self.corpus = corpus
+
+    @cached_property
+    def rarity(self) -> dict[str, float]:
+        stems = (set(matching_words(question, drop_stop_words=False, stem=True)) for question in self.corpus)
+        counts = Counter(stem for question in stems for stem in question)
+        total = math.log(len(self.corpus) + 1)
+        return {stem: 1 - math.log(count) / total for stem, count in counts.items()}
 
     def __call__(self, query: str, candidate: str) -> list[float]:
         q, c = wording(query), wording(candidate)
@@ -70,8 +75,8 @@ class WordingFeatures:
             min(rarest),
             math.log1p(len(q.content - c.content)),
             math.log1p(len(c.content - q.content)),
-            _overlap(q.triples, c.triples),
-            _overlap(q.word_pairs, c.word_pairs),
+            overlap(q.triples, c.triples),
+            overlap(q.word_pairs, c.word_pairs),
             bool(q.numbers - c.numbers) + bool(c.numbers - q.numbers),
             q.stems & ASKING != c.stems & ASKING,
             q.stems.isdisjoint(NEGATING) != c.stems.isdisjoint(NEGATING),
@@ -85,7 +90,7 @@ class WordingFeatures:
         return [self.rarity.get(stem, 1.0) for stem in stems]
 
 
-def _overlap(first: frozenset, second: frozenset) -> float:
+def overlap(first: frozenset, second: frozenset) -> float:
     shared = len(first & second)
     return shared / max(len(first) + len(second) - shared, 1)
 

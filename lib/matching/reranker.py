@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-import torch
+import pandas as pd
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
@@ -21,7 +21,9 @@ from lib.matching.features import MEANING, WORDING, WordingFeatures, cosines_wit
 from lib.matching.search import NOTHING, Hits, Matcher
 from lib.matching.sentence import Sbert
 from lib.training import integrity
-from lib.training.loop import Recipe, train
+
+if TYPE_CHECKING:
+    import torch
 
 FORMAT_VERSION = 2
 FILES = ("matcher.json", "matcher.safetensors")
@@ -34,7 +36,18 @@ SHARPNESS = 20  # turns a difference of cosines into log-odds
 def listwise_loss(scores: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
     """Minus the log of the chance that a candidate drawn by a softmax of the scores is a duplicate."""
     logits = SHARPNESS * scores
-    return (logits.logsumexp(dim=1) - logits.masked_fill(~is_duplicate, -torch.inf).logsumexp(dim=1)).mean()
+    return (logits.logsumexp(dim=1) - logits.masked_fill(~is_duplicate, -np.inf).logsumexp(dim=1)).mean()
+
+
+def search_tasks(pairs: Pairs, corpus_size: int, most: int) -> tuple[list[Pairs], pd.DataFrame]:
+    """Tasks like the test's, cut from up to half of the training rows, and the rows that are left."""
+    if len(pairs.queries) < 16:
+        raise TooLittleData(f"it needs 16 duplicate pairs to train on, and there are {len(pairs.queries)}")
+    half, tasks, rest = max(1, len(pairs.corpus) // 2), [], pairs.rows
+    for _ in range(min(most, max(1, half // corpus_size))):
+        rows, rest = take_corpus(rest, min(corpus_size, half))
+        tasks.append(Pairs(rows))
+    return tasks, rest
 
 
 class CloseCall(NamedTuple):
@@ -78,13 +91,17 @@ class Reranker(Matcher):
         return self
 
     def search(self, queries: Sequence[str], k: int) -> Hits:
-        hits = self.first.search(queries, max(k, CANDIDATES + 1))
+        hits = self.rerank(queries, self.first.search(queries, max(k, CANDIDATES + 1)))
+        return Hits(hits.positions[:, :k], hits.scores[:, :k])
+
+    def rerank(self, queries: Sequence[str], first: Hits) -> Hits:
+        hits = Hits(first.positions.copy(), first.scores.copy())
         for row, ranks, features in self.close_calls(queries, hits):
             found, cosines, correction = hits.positions[row], hits.scores[row], features @ self.weights
             cosines[ranks] += correction - correction.max()  # so no score rises above its cosine
             order = np.lexsort((-cosines, found == NOTHING))
             found[:], cosines[:] = found[order], cosines[order]
-        return Hits(hits.positions[:, :k], hits.scores[:, :k])
+        return hits
 
     def close_calls(self, queries: Sequence[str], hits: Hits) -> list[CloseCall]:
         """The candidates near each query's best one. The query's own text is let be."""
@@ -109,16 +126,8 @@ class Reranker(Matcher):
 
     def fit(self, pairs: Pairs) -> Self:
         """Some training rows become search tasks like the test's. The edit model learns from the others."""
-        if len(pairs.queries) < 16:
-            raise TooLittleData(
-                f"it needs 16 duplicate pairs to train on, and there are {len(pairs.queries)}"
-            )
+        tasks, rest = search_tasks(pairs, self.corpus_size, self.corpora)
         self.edits, self.weights = EditModel(), np.zeros(len(self.features), np.float32)
-        half = max(1, len(pairs.corpus) // 2)
-        tasks, rest = [], pairs.rows
-        for _ in range(min(self.corpora, max(1, half // self.corpus_size))):
-            rows, rest = take_corpus(rest, min(self.corpus_size, half))
-            tasks.append(Pairs(rows))
         self.edits.fit(rest, self.seed)
         lists = [decided for task in tasks if task.queries for decided in self._decided_calls(task)]
         if lists:
@@ -138,6 +147,10 @@ class Reranker(Matcher):
         return lists
 
     def _fit_weights(self, features: np.ndarray, cosines: np.ndarray, right: np.ndarray) -> np.ndarray:
+        import torch
+
+        from lib.training.loop import Recipe, train
+
         scale = SHARPNESS * np.maximum(features[np.isfinite(cosines)].std(axis=0), 0.01)
         inputs = torch.tensor(features / scale, dtype=torch.float32)
         scorer = torch.nn.Linear(len(self.features), 1, bias=False)
@@ -173,7 +186,7 @@ class Reranker(Matcher):
             about = json.loads((folder / "matcher.json").read_text(encoding="utf-8"))
             if about["format_version"] > FORMAT_VERSION:
                 raise StudyError(f"{folder} holds a matcher of a later format. Upgrade question-study.")
-            integrity.verify(folder, FILES, about["format_version"])
+            integrity.verify(folder, FILES, is_sealed=about["format_version"] > 1)
             weights = dict(about["weights"])
             self.panel = [member for member in self.panel if f"cosine by {member.model}" in weights]
             self.weights = np.array([weights.pop(name) for name in self.features], np.float32)

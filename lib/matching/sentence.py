@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import copy
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
-from torch import nn
 
 from lib.data.text import matching_words, strip_accents
 from lib.data.vectors import WordVectors
-from lib.matching.search import Hits, Matcher, cosine_search
-from lib.training.context import current
+from lib.matching.search import Hits, Matcher, cosine_search, unit_rows
+from lib.training.context import current, device
+from lib.training.light import FEW, LightEncoder
 from lib.training.pretrained import Pretrained
-from lib.training.resumable import resumable
+from lib.training.vector_store import VectorStore
 
 if TYPE_CHECKING:
+    import torch
     from sentence_transformers import SentenceTransformer
+    from tokenizers import Tokenizer
+    from torch import nn
 
 LONGEST = 10_000  # characters of a question that are read, which is more than any encoder's tokens hold
 BATCH_TOKENS = 2048
@@ -39,29 +44,27 @@ class Sbert(Matcher):
 
     @cached_property
     def network(self) -> SentenceTransformer:
+        """The model, to look at or to train. Once it is open, its vectors are no longer shared."""
         return self.encoder.sentence_transformer()
 
     def text(self, question: str) -> str:
         question = question[:LONGEST]
         return self.prefix + (" ".join(matching_words(question)) if self.cleaned else question)
 
-    def encode(self, texts: list[str], batch: int) -> np.ndarray:
-        return self.network.encode(
-            texts, batch_size=batch, normalize_embeddings=True, show_progress_bar=False
-        )
-
     def embed(self, questions: Sequence[str]) -> np.ndarray:
         """Unit vectors. Texts with as many tokens go through together, so no time is spent on padding."""
-        texts, context = [self.text(question) for question in questions], current()
-        # Fine-tuning changes the weights' sum, so an interrupted step never gets vectors from before it.
-        weights = context.checkpoints and sum(part.sum().item() for part in self.network.parameters())
-        vectors: dict[int, np.ndarray] = {}
-        for length, rows in self._by_length(texts):
-            group = [texts[row] for row in rows]
-            encode = partial(self.encode, group, max(1, BATCH_TOKENS // length))
-            vectors.update(zip(rows, resumable([self.encoder.digest, weights, group], encode), strict=True))
-            context.progress(len(vectors), len(texts))
-        return np.array([vectors[row] for row in range(len(texts))], np.float32)
+        texts = [self.text(question) for question in questions]
+        distinct = list(dict.fromkeys(texts))
+        is_stock = type(self).network is Sbert.network and "network" not in vars(self)
+        if len(distinct) > FEW:
+            vectors = self._embed_many(distinct, is_stock)
+        elif is_stock and self.encoder.is_plain:
+            vectors = self._embed_lightly(distinct)
+        else:
+            vectors = dict(
+                zip(distinct, _encode(self._stock if is_stock else self.network, distinct, 8), strict=True)
+            )
+        return np.array([vectors[text] for text in texts], np.float32)
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are the corpus's embeddings, if they have been kept from an earlier time."""
@@ -75,6 +78,8 @@ class Sbert(Matcher):
 
     def with_gradients(self, network: nn.Module, texts: np.ndarray) -> torch.Tensor:
         """Unit vectors to train on. Short and long texts go through apart, which saves most of the padding."""
+        import torch
+
         order = np.argsort([len(text) for text in texts], kind="stable")
         parts = []
         for rows in np.array_split(order, min(2, len(order))):
@@ -82,17 +87,53 @@ class Sbert(Matcher):
                 texts[rows].tolist(), padding=True, truncation=True, max_length=128, return_tensors="pt"
             )
             parts.append(network(dict(tokens.to(self.network.device)))["sentence_embedding"])
-        return nn.functional.normalize(torch.cat(parts)[np.argsort(order)], dim=1)
+        return torch.nn.functional.normalize(torch.cat(parts)[np.argsort(order)], dim=1)
 
-    def _by_length(self, texts: list[str]) -> Iterator[tuple[int, list[int]]]:
-        groups, limit = defaultdict(list), self.network.max_seq_length
-        for start in range(0, len(texts), 4096):  # a whole corpus's tokens would fill the memory
-            tokens = self.network.tokenizer(texts[start : start + 4096], truncation=True, max_length=limit)
-            for row, numbers in enumerate(tokens["input_ids"], start):
-                groups[len(numbers)].append(row)
-        for length, rows in groups.items():
-            size = max(1, GROUP_TOKENS // length)
-            yield from ((length, rows[start : start + size]) for start in range(0, len(rows), size))
+    @cached_property
+    def _stock(self) -> SentenceTransformer:
+        return self.encoder.sentence_transformer()
+
+    @cached_property
+    def _light(self) -> tuple[Tokenizer, LightEncoder]:
+        tokenizer = self.encoder.tokenizer()
+        tokenizer.enable_truncation(self.encoder.settings("sentence_bert_config.json")["max_seq_length"])
+        return tokenizer, self.encoder.light()
+
+    def _embed_lightly(self, texts: list[str]) -> dict[str, np.ndarray]:
+        tokenizer, encoder = self._light
+        rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, {}
+        for _, alike in groupby(
+            sorted(rows, key=lambda text: len(rows[text])), lambda text: len(rows[text]) // 16
+        ):
+            tokens = np.array([*zip_longest(*map(rows.get, group := list(alike)), fillvalue=-1)]).T  # type: ignore[arg-type]
+            sums = (encoder(tokens, tokens >= 0) * (tokens >= 0)[..., None]).sum(axis=1)
+            vectors.update(zip(group, unit_rows(sums), strict=True))
+        return vectors
+
+    def _embed_many(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
+        import torch
+
+        from lib.training.precision import cpu_precision
+
+        context, precision = current(), cpu_precision() if device() == "cpu" else torch.float32
+        if is_stock and context.cache:
+            path = (
+                context.cache.shared_folder("embeddings", Sbert, self.encoder, str(precision)) / "vectors.db"
+            )
+        else:  # fine-tuning changes the weights' sum, so a resumed step never gets vectors from before it
+            weights = 0 if is_stock else sum(part.sum().item() for part in self.network.parameters())
+            path = context.checkpoints and context.checkpoints / f"{self.encoder.digest}-{weights}.db"
+        vectors = (store := VectorStore(path)).get(texts)
+        if missing := [text for text in texts if text not in vectors]:
+            network = self._stock if is_stock else self.network
+            network = network if precision == torch.float32 else copy.deepcopy(network).to(precision)
+            for length, group in _by_length(network, missing):
+                wall, cpu = time.perf_counter(), time.process_time()
+                found = _encode(network, group, max(1, BATCH_TOKENS // length))
+                store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
+                vectors.update(zip(group, found, strict=True))
+                context.progress(len(vectors), len(texts))
+        return vectors
 
     def _words(self, question: str) -> list[str]:
         return matching_words(strip_accents(question[:LONGEST]), drop_stop_words=self.cleaned)
@@ -101,6 +142,23 @@ class Sbert(Matcher):
         """An encoder gives even noise a vector. A text with no word that it or the corpus knows gets none."""
         known = [not self.vocabulary.isdisjoint(self._words(question)) for question in questions]
         return vectors * np.array(known)[:, None]
+
+
+def _encode(network: SentenceTransformer, texts: list[str], batch: int) -> np.ndarray:
+    found = network.encode(texts, batch_size=batch, show_progress_bar=False)
+    return unit_rows(np.asarray(found, np.float32).reshape(len(texts), -1 if texts else 0))
+
+
+def _by_length(network: SentenceTransformer, texts: list[str]) -> Iterator[tuple[int, list[str]]]:
+    groups = defaultdict(list)
+    for start in range(0, len(texts), 4096):  # a whole corpus's tokens would fill the memory
+        part = texts[start : start + 4096]
+        tokens = network.tokenizer(part, truncation=True, max_length=network.max_seq_length)["input_ids"]
+        for text, numbers in zip(part, tokens, strict=True):
+            groups[len(numbers)].append(text)
+    for length, group in groups.items():
+        size = max(1, GROUP_TOKENS // length)
+        yield from ((length, group[start : start + size]) for start in range(0, len(group), size))
 
 
 def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:

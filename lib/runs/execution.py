@@ -1,9 +1,8 @@
 """Executing one notebook with papermill, while watching its progress, its memory and Ctrl-C."""
 
 import logging
-import os
 import threading
-from collections.abc import Callable
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from nbformat import NotebookNode
 
 from lib.errors import DISK_FULL, NotebookFailed, StudyError
 from lib.runs import notebooks
+from lib.runs.kernels import Kernels
 from lib.study import storage
 from lib.study.status import STATUS_VARIABLE
 
@@ -27,53 +27,54 @@ TO_LOWER = {
 }
 
 
-def execute(
-    notebook: NotebookNode,
-    target: Path,
-    variables: dict[str, str],
-    on_status: Callable[[str, str, float], None],
-) -> int:
-    """Run `notebook` and save it as `target`. Return the kernel's peak memory in bytes."""
-    status, failed = target.with_name(".status"), target.with_suffix(".failed.ipynb")
-    source = target.with_name(f".{target.name}")
-    notebooks.write(source, notebook)
-    status.write_text("", encoding="utf-8")
-    environment = dict(os.environ)
-    os.environ.update(variables | {STATUS_VARIABLE: str(status)})
-    for library in ("papermill", "traitlets"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    manager, errors = AsyncKernelManager(kernel_name="python3"), []
+class Execution:
+    """A notebook that runs in a thread, so that Ctrl-C comes to the run and not to papermill's own handler."""
 
-    templates = [str(path).replace("{", "{{").replace("}", "}}") for path in (source, failed)]  # to papermill
+    def __init__(self, notebook: NotebookNode, target: Path, kernels: Kernels) -> None:
+        self.target, self.failed = target, target.with_suffix(".failed.ipynb")
+        self.source, self.status = (target.with_name(f".{target.stem}{end}") for end in (".ipynb", ".status"))
+        self.step, self.detail, self.left_of_step = "", "", 0.0
+        self.started, self.looked, self.seconds, self.peak = time.monotonic(), 0.0, 0.0, 0
+        self.error: BaseException | None = None
+        notebooks.write(self.source, notebook)
+        self.status.write_text("", encoding="utf-8")
+        for library in ("papermill", "traitlets"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
+        self.manager = kernels.manager(**{STATUS_VARIABLE: str(self.status)})
+        self.worker = threading.Thread(target=self._work, daemon=True)
+        self.worker.start()
 
-    def work() -> None:
+    def is_running(self) -> bool:
+        """Also notes the kernel's step and its memory, but not so often as to take its processor."""
+        self.seconds = time.monotonic() - self.started
+        if self.seconds > self.looked + 0.5:
+            self.looked, self.peak = self.seconds, max(self.peak, _memory(self.manager))
+            self.step, self.detail, left, *_ = [*self.status.read_text("utf-8").rsplit("\t", 2), "", ""]
+            self.left_of_step = float(left or 0)
+        return self.worker.is_alive()
+
+    def stop(self) -> int | None:
+        exit_code = _stop(self.manager, self.worker)
+        for path in (self.source, self.status):
+            storage.remove(path)
+        return exit_code
+
+    def finish(self) -> None:
+        """Save the executed notebook as the target, or raise what went wrong."""
+        exit_code = self.stop()
+        if self.error:
+            raise _explained(self.error, self.target, self.failed, exit_code, self.peak)
+        self.failed.replace(self.target)
+
+    def _work(self) -> None:
+        templates = [str(path).replace("{", "{{").replace("}", "}}") for path in (self.source, self.failed)]
         try:
             papermill.execute_notebook(
-                *templates, kernel_name="python3", km=manager, progress_bar=False, autosave_cell_every=0,
+                *templates, kernel_name="python3", km=self.manager, progress_bar=False, autosave_cell_every=0,
                 request_save_on_cell_execute=False, start_timeout=300, extra_arguments=["--log-level=ERROR"],
             )  # fmt: skip
         except BaseException as error:
-            errors.append(error)
-
-    # In a thread, so that Ctrl-C comes here and not to papermill's own handler.
-    worker, peak = threading.Thread(target=work, daemon=True), 0
-    worker.start()
-    try:
-        while worker.is_alive():
-            worker.join(0.2)
-            peak = max(peak, _memory(manager))
-            step, detail, left, *_ = [*status.read_text(encoding="utf-8").rsplit("\t", 2), "", ""]
-            on_status(step, detail, float(left or 0))
-    finally:
-        exit_code = _stop(manager, worker)
-        os.environ.clear()
-        os.environ.update(environment)
-        storage.remove(status)
-        storage.remove(source)
-    if errors:
-        raise _explained(errors[0], target, failed, exit_code, peak)
-    failed.replace(target)
-    return peak
+            self.error = error
 
 
 def _process(manager: AsyncKernelManager) -> Any:
@@ -82,7 +83,7 @@ def _process(manager: AsyncKernelManager) -> Any:
 
 def _family(manager: AsyncKernelManager) -> list[psutil.Process]:
     with suppress(psutil.Error):
-        if (process := _process(manager)) and process.returncode is None:
+        if (process := _process(manager)) and process.poll() is None:
             kernel = psutil.Process(process.pid)
             return [kernel, *kernel.children(recursive=True)]
     return []
@@ -114,7 +115,10 @@ def _stop(manager: AsyncKernelManager, worker: threading.Thread) -> int | None:
 def _explained(
     error: BaseException, target: Path, failed: Path, exit_code: int | None, peak: int
 ) -> BaseException:
-    name, remedy = target.stem, TO_LOWER.get(target.name[:2], "a lower --set questions or corpus")
+    name, remedy = (
+        target.stem,
+        TO_LOWER.get(target.name[:2], "--jobs 1, or a lower --set questions or corpus"),
+    )
     if isinstance(error, DeadKernelError) or exit_code is not None:
         cause = "was killed, which is what the system does when memory runs out" if exit_code == -9 else (
             f"died with exit code {exit_code}, perhaps for lack of memory"

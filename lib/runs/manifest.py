@@ -12,6 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from lib import __version__
 from lib.study import definitions, storage
 from lib.study.cache import Entry
@@ -19,6 +21,7 @@ from lib.study.fingerprint import plain_digest
 from lib.study.run import CHECKOUT, FORMAT_VERSION, PACKAGE, TASK_INPUTS, Run, models_of
 from lib.study.workbench import Study
 from lib.training import hub
+from lib.training.precision import precision_on
 
 LIBRARIES = (
     "question-study", "torch", "transformers", "sentence-transformers", "accelerate", "scikit-learn", "gensim",
@@ -49,7 +52,7 @@ def identity(study: Study) -> str:
     """A hash of the settings and files that all of a run's rows depend on."""
     names = ("questions", "pairs", "vectors", f"glove-{study.settings['dimension']}")
     files = {name: ["", study.inputs.source(name).digest] for name in names if name in study.run.sources}
-    return plain_digest(study.run.settings, files)
+    return plain_digest(study.run.content()["settings"], files)
 
 
 def method_code() -> str:
@@ -85,6 +88,8 @@ def describe(study: Study) -> None:
                 for model in models_of(run.settings, run.tasks)
             },
             "device": study.cache.device,
+            "precision": str(precision_on(torch.device(study.cache.device))).removeprefix("torch."),
+            "processor": getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.processor()),
             "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         }
 

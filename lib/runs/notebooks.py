@@ -14,7 +14,14 @@ from lib.study import storage
 from lib.study.run import NOTEBOOKS, RUN_VARIABLE, TASK_INPUTS, WORKSPACE_VARIABLE
 
 # The others serve both tasks, and tag a cell that needs one of them with its name.
-ONE_TASK = {"02": "tagging", "03": "tagging", "04": "tagging", "05": "matching", "06": "matching"}
+ONE_TASK = {
+    "02": "tagging",
+    "03": "tagging",
+    "04": "tagging",
+    "05": "matching",
+    "06": "matching",
+    "10": "matching",
+}
 
 
 def select(only: str | None = None, tasks: Collection[str] = tuple(TASK_INPUTS)) -> list[Path]:
@@ -67,6 +74,15 @@ def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
+    return notebook
+
+
+def helper(path: Path) -> NotebookNode:
+    """A notebook that trains this one's methods into the cache, the last first."""
+    notebook = blank(path)
+    notebook.cells = [
+        nbformat.v4.new_code_cell(f"import lib\nlib.open_study().train_ahead({path.name[:2]!r})")
+    ]
     return notebook
 
 

@@ -22,7 +22,7 @@ from lib.data.readers.locating import locate
 from lib.errors import StudyError
 from lib.study import storage
 from lib.study.fingerprint import plain_digest
-from lib.study.run import SAMPLE, TASK_INPUTS, Run, Source, find_run, stored_run
+from lib.study.run import BANKING, SAMPLE, TASK_INPUTS, Run, Source, find_run, stored_run
 from lib.study.settings import load_settings
 
 GLOVE_SIZES = (50, 100, 200, 300)
@@ -118,6 +118,7 @@ class Plan:
                 "pairs": self.pairs,
             }
         paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in GLOVE_SIZES}
+        paths |= {name: downloads.find(name, self.folder) for name in BANKING if not self.own}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
 
     def sizes(self) -> tuple[int, int]:

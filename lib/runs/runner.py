@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 
 from filelock import Timeout
 
 from lib.data import downloads
-from lib.runs import execution, manifest, notebooks, report, summary, upgrade
+from lib.runs import beginning, manifest, notebooks, report, schedule, summary
+from lib.runs.execution import Execution
+from lib.runs.kernels import Kernels, starting
 from lib.runs.planning import Plan
 from lib.study import forecast, result_files, storage
 from lib.study.run import COURSE_MARKER, TASK_INPUTS, Run, choose_device, models_of
 from lib.study.status import StatusLine, duration
-from lib.study.workbench import Study
 from lib.training import hub
+
+WITH_ENCODERS = ("04", "05", "09", "10")
 
 
 def dry_run(plan: Plan, only: str | None) -> None:
@@ -29,24 +33,25 @@ def dry_run(plan: Plan, only: str | None) -> None:
     _say_time(plan, notebooks.select(only, plan.tasks), choose_device(plan.request.device))
 
 
-def prepare(plan: Plan, only: str | None = None) -> Run:
-    """Everything that can be refused quickly comes before anything slow."""
+def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
     chosen, device = notebooks.select(only, plan.tasks), choose_device(plan.request.device)
     if plan.profile == "paper":
         _say_time(plan, chosen, device)
     hub.fetch(models_of(plan.settings, plan.tasks), print)
-    return plan.prepare()
-
-
-def run_study(run: Run, only: str | None) -> None:
-    chosen, guard = notebooks.select(only, run.tasks), storage.lock(run.folder)
+    run, jobs = plan.prepare(), jobs or schedule.jobs_for(plan.profile, device)
+    variables = notebooks.kernel_environment(run.workspace, run.name) | schedule.threads(jobs)
+    guard = storage.lock(run.folder)
     try:
         guard.acquire(timeout=0)
     except Timeout:
         print(f"Another process is running {run.name}. Waiting for it.", flush=True)
         guard.acquire()
     try:
-        _execute_all(run, chosen, _check_and_start(run, whole=only is None))
+        with starting(variables, any(path.name[:2] in WITH_ENCODERS for path in chosen)) as kernels:
+            expected = beginning.begin(run, whole=only is None).forecast()
+            with manifest.editing(run) as content:
+                content |= {"jobs": jobs, "threads": variables["OMP_NUM_THREADS"]}
+            _execute_all(run, chosen, expected, jobs, kernels)
     finally:
         guard.release()
     for row in result_files.read(run.folder, "skipped").itertuples():
@@ -60,95 +65,53 @@ def run_study(run: Run, only: str | None) -> None:
         )
 
 
-def _check_and_start(run: Run, whole: bool) -> dict[str, float]:
-    """Read all the data, and only then touch the run's earlier results. Return the time forecast."""
-    print(f"Run {run.name}: checking the data.", flush=True)
-    if run.is_imported:
-        upgrade.bring_up_to_date(run)
-    study = Study(run)
-    print(*study.inputs.adaptations(), sep="\n", flush=True)
-    if "vectors" in run.sources or run.settings["vectors"] == "glove":
-        for task in run.tasks:
-            study.inputs.vectors(task)
-
-    earlier, identity = manifest.read(run.folder), manifest.identity(study)
-    other_code = {*earlier.get("code", {}).values()} - {manifest.method_code()}
-    kept = run.folder.with_name(f"{run.name}.previous")
-    if (other_code and whole and not run.is_imported) or earlier.get("identity", identity) != identity:
-        print(f"The settings, data or code of {run.name} have changed. Its results move to {kept}.")
-        for folder in (run.folder, run.figures):
-            storage.remove(folder.with_name(kept.name))
-            if folder.exists():
-                folder.rename(folder.with_name(kept.name))
-    elif other_code:
-        print(f"The code has changed since {run.name} ran. A copy of its results is in {kept}.")
-        storage.copy_folder(run.folder, kept)
-    run.save()
-    upgrade.bring_up_to_date(run)
-    upgrade.note_cells(run)
-    study = Study(run)  # with the results that have moved went the table that they were scored on
-    manifest.describe(study)
-    with manifest.editing(run) as content:
-        content["identity"] = identity
-        if whole:
-            content["steps"] = {}
-    return study.forecast()
-
-
-def _execute_all(run: Run, chosen: list[Path], expected: dict[str, float]) -> None:
+def _execute_all(
+    run: Run, chosen: list[Path], expected: dict[str, float], jobs: int, kernels: Kernels
+) -> None:
     left_out = {*TASK_INPUTS} - {*run.tasks}
     if (run.workspace / COURSE_MARKER).exists():
         left_out.add("solution")
-    line, began, code = StatusLine(), time.monotonic(), manifest.method_code()
-    pace = forecast.Pace({path.name[:2]: expected.get(path.name[:2], 1) for path in chosen})
-    for number, path in enumerate(chosen, 1):
-        label, started = f"[{number}/{len(chosen)}] {path.stem}", time.monotonic()
-        on_status = partial(_show_status, line, label, pace, path.name[:2], started)
-        target = run.folder / "notebooks" / path.name
-        try:
-            peak = execution.execute(
-                notebooks.blank(path, left_out),
-                target,
-                notebooks.kernel_environment(run.workspace, run.name),
-                on_status,
-            )
-        finally:
-            line.finish()
-        seconds = round(time.monotonic() - started, 1)
-        pace.finish(path.name[:2], seconds)
-        with manifest.editing(run) as content:
-            facts = {
-                "seconds": seconds,
-                "longest_seconds": max(seconds, content.get("longest_seconds", {}).get(path.stem, 0)),
-                "peak_memory_mb": peak // 10**6,
-                "code": code,
-            }
-            for key, value in facts.items():
-                content.setdefault(key, {})[path.stem] = value
-        print(f"{label}: done in {duration(seconds)}, {peak / 1e9:.1f} GB at most", flush=True)
+    folder, code = run.folder / "notebooks", manifest.method_code()
+    line, began = StatusLine(), time.monotonic()
+    pace = forecast.Pace({path.stem: expected.get(path.name[:2], 1) for path in chosen}, jobs)
+    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    plan = schedule.Schedule(
+        sorted(chosen, key=lambda path: -pace.ahead[path.stem] if jobs > 1 else 0),
+        jobs,
+        lambda path: Execution(notebooks.blank(path, left_out), folder / path.name, kernels),
+        lambda path: Execution(notebooks.helper(path), Path(scratch.name, path.name), kernels),
+    )
+    with scratch, closing(line), closing(plan.finished(lambda: _show_status(line, plan, pace))) as ended:
+        for number, (path, execution) in enumerate(ended, 1):
+            seconds, peak = round(execution.seconds, 1), execution.peak
+            pace.finish(path.stem, seconds)
+            with manifest.editing(run) as content:
+                longest = max(seconds, content.get("longest_seconds", {}).get(path.stem, 0))
+                facts = {"seconds": seconds, "longest_seconds": longest, "peak_memory_mb": peak // 10**6}
+                for key, value in (facts | {"code": code}).items():
+                    content[key] = dict(sorted((content.get(key, {}) | {path.stem: value}).items()))
+            line.close()
+            done = f"done in {duration(seconds)}, {peak / 1e9:.1f} GB at most"
+            print(f"[{number}/{len(chosen)}] {path.stem}: {done}", flush=True)
     print(f"Finished in {duration(time.monotonic() - began)}.")
 
 
-def _show_status(
-    line: StatusLine,
-    label: str,
-    pace: forecast.Pace,
-    notebook: str,
-    started: float,
-    step: str,
-    detail: str,
-    of_step: float,
-) -> None:
-    left, overdue = pace.left(notebook, time.monotonic() - started, of_step)
-    in_all = f" (in all {'at least' if overdue else 'about'} {duration(left)} left, if cold)"
-    line.show(f"{label}: {step}" if step else label, detail + (in_all if left >= 1 else ""))
+def _show_status(line: StatusLine, plan: schedule.Schedule, pace: forecast.Pace) -> None:
+    if running := {path.stem: each for path, each in plan.running.items()}:
+        left, overdue = pace.left({name: (each.seconds, each.left_of_step) for name, each in running.items()})
+        in_all = f" (in all {'at least' if overdue else 'about'} {duration(left)} left, if cold)"
+        steps = [
+            f"{name[:2]} {each.step}{each.detail}" if each.step else name for name, each in running.items()
+        ]
+        topic = " ".join(name + each.step for name, each in running.items())
+        line.show(topic, " | ".join(steps) + (in_all if left >= 1 else ""))
 
 
 def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:
     questions, corpus = plan.sizes()
     seconds = forecast.notebook_seconds(plan.settings, questions, corpus)
     sizes = {f"{questions:,} questions": questions, f"a corpus of {corpus:,}": corpus}
-    total = sum(seconds.get(path.name[:2], 0) for path in chosen)
+    total = sum(seconds.get(path.name[:2], 0) for path in chosen) / 2
     print(
         f"Expected time with nothing cached, for {' and '.join(filter(sizes.get, sizes))}: "
         f"about {duration(total)} on 2 CPU cores."

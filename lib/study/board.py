@@ -39,12 +39,12 @@ class Board:
     quality_name: str
     their_data: str
     predictions: str  # the file in a cache entry
-    saved_model: str  # the folder that `tag` or `match` reads
+    saved_model: str  # what its steps are called
     known_by_attribute = True
 
     def __init__(self, study: Study) -> None:
         self.study, self.inputs, self.cache, self.folder = study, study.inputs, study.cache, study.run.folder
-        self.ledger = Ledger(self.folder, self.cache.folder, self.name, self.saved_model)
+        self.ledger = Ledger(self.folder, self.cache.folder, self.name)
         self.skipped: dict[str, str] = {}
         self.own: list[str] = []  # the reader's methods
         self.variants: dict[str, dict[str, list[Result]]] = {}  # all that were tried, by name and label

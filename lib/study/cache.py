@@ -59,6 +59,7 @@ class Cache:
     on_use: Callable[[Entry], None] = lambda entry: None
     inherited: dict[str, str] = field(default_factory=dict)  # an imported run's entries, by step
     by_name: dict[str, str] = field(default_factory=dict)  # those of them that stand in for their steps
+    waits: bool = True  # for a step that another process is building; if not, `Timeout` is raised
     _checked: dict[Path, Entry] = field(default_factory=dict, repr=False)
 
     def step(self, name: str, work: Callable[..., dict | None], *inputs: Any, shared: bool = False) -> Entry:
@@ -91,13 +92,21 @@ class Cache:
             self.on_use(self._checked[folder])
         return self._checked[folder]
 
+    def shared_folder(self, name: str, *key: Any) -> Path:
+        """A folder that steps add to as they go. They check what they read from it."""
+        return (
+            replace(self, on_use=lambda entry: None, on_progress=lambda *_: None)
+            .step(name, _nothing, *key)
+            .folder
+        )
+
     def inheriting(self) -> "Cache":
         """This cache, but serving an imported run's entries by their step's name, whichever code made them."""
         return replace(self, by_name=self.inherited)
 
     def _build_once(self, name: str, folder: Path, build: Callable[[Path], dict | None]) -> Entry:
         self.on_progress(name, 0, 0)
-        with storage.lock(folder):
+        with storage.lock(folder).acquire(timeout=-1 if self.waits else 0):
             if entry := read_entry(folder):  # another process built it while this one waited
                 return entry
             work = folder.with_suffix(WORK)
@@ -110,7 +119,7 @@ class Cache:
                 storage.remove(folder)
                 output.rename(folder)
             except BaseException:
-                storage.remove(output if any(work.glob("*.safetensors")) else work)
+                storage.remove(output if any(map(Path.is_file, work.iterdir())) else work)
                 raise
             storage.remove(work)
         self.on_progress("", 0, 0)
@@ -141,6 +150,10 @@ class Cache:
                 storage.remove(path)
                 removed.append(path)
         return removed
+
+
+def _nothing(folder: Path, *key: Any) -> None:
+    pass
 
 
 def read_entry(folder: Path) -> Entry | None:

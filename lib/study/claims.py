@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from lib.errors import StudyError
-from lib.study import result_files, status
 from lib.study.statistics import FEWEST_ITEMS, Estimate
 
 if TYPE_CHECKING:
@@ -91,7 +90,5 @@ class Claims:
                     raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
                 self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
         rows = sorted(self.rows.values(), key=lambda row: list(self.statements).index(row["claim"]))
-        folder = self.study.run.folder
-        if not self.study.is_edited and (status.under_runner() or result_files.read(folder, "claims").empty):
-            result_files.record(folder, "claims", rows, whole=True)
+        self.study.record("claims", rows)
         return pd.DataFrame(rows)

@@ -44,8 +44,9 @@ def defined(number: str, name: str, given: dict[str, Any] | None = None) -> Any:
     return _evaluate(number, statements, [ast.parse(name, mode="eval").body], given or {})[0]
 
 
-def names(task: str) -> list[str]:
-    return [name for owner, name in _entries() if owner == task]
+def names(task: str, notebook: str | None = None) -> list[str]:
+    entries = _entries().items()
+    return [name for (owner, name), (number, *_) in entries if owner == task and notebook in (None, number)]
 
 
 def parameters(number: str) -> list[str]:

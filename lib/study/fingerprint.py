@@ -30,6 +30,8 @@ BOOKKEEPING = (
     "lib.study.storage",
     "lib.training.checkpoint",
     "lib.training.context",
+    "lib.training.precision",  # like the device, it is recorded beside a result
+    "lib.training.vector_store",
 )
 HANDLE_SETTINGS = ("__repr__", "__setattr__")  # the settings themselves count, not how they are shown or set
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -143,7 +145,8 @@ class _Describer:
             for name, *attributes in meaning.globals
             if name in function.__globals__
         ]
-        used += [getattr(import_module(at), name) for at, name in meaning.imports if at.startswith("lib.")]
+        inside = [(at, name) for at, name in meaning.imports if at.startswith("lib.") and at not in BOOKKEEPING]
+        used += [getattr(import_module(at), name) for at, name in inside]
         enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
         return [meaning.digest, self([function.__defaults__, function.__kwdefaults__, enclosed, used])]
 

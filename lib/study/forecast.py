@@ -1,13 +1,13 @@
-"""A rough forecast of each notebook's cold time on two CPU cores, and its correction as a run goes on."""
+"""A rough forecast of each notebook's cold time on one core with bfloat16, and its correction as a run goes on."""
 
 from typing import Any
 
 WORDS = 335
-DENSE_SPEED, LSTM_SPEED = 1.2e10, 6e9  # weights trained a second, times the inputs that pass them
-SMALL_ENCODER_SPEED = 1700  # tokens trained a second; reading alone is about three times as fast
+DENSE_SPEED, LSTM_SPEED = 1.3e10, 1.3e10  # weights trained a second, times the inputs that pass them
+SMALL_ENCODER_SPEED = 1800  # tokens trained a second; reading alone is about three times as fast
 PAIR_TOKENS = 15  # of a Quora question
 CLOSE_CALLS = 0.22  # texts that the panel reads, for each question of a corpus
-START_SECONDS = 12
+START_SECONDS = 6
 
 
 def _encoder_seconds(model: str, trained_tokens: float, read_tokens: float) -> float:
@@ -29,11 +29,11 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
 
     bert, best, small = (settings[f"{name}_tokens"] for name in ("bert", "best", "ablation"))
     encoders = encoder(
-        "bert_model", train * settings["bert_epochs"] * bert, held_out * (settings["bert_checks"] + 2) * bert
+        "bert_model", train * settings["bert_epochs"] * bert, held_out * (settings["bert_checks"] + 1) * bert
     )
     encoders += encoder("small_model", train * settings["best_epochs"] * best, held_out * 4 * best)
     encoders += 4 * encoder(
-        "small_model", min(settings["ablation_steps"] * 32, 3 * train) * small, held_out * 3 * small
+        "small_model", min(settings["ablation_steps"] * 32, 3 * train) * small, held_out * 2 * small
     )
 
     searched = 2.7 * corpus * PAIR_TOKENS
@@ -45,6 +45,10 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
     matching += sum(_encoder_seconds(model, 0, close) for model in settings["panel_models"])
     matching += encoder("sbert_model", 0, min(settings["encoded_corpus"], 30 * corpus) * PAIR_TOKENS)
 
+    crossed = min(settings["cross_pairs"], 3 * corpus) * 2 * PAIR_TOKENS
+    read = (4 + settings["rerank_corpora"]) * corpus * 2 * PAIR_TOKENS
+    detecting = encoder("sbert_model", crossed, read + read * bool(crossed)) + corpus / 30
+
     seeds = settings["seeds"]
     work = {"01": questions / 1000, "02": questions / 1000, "03": seeds * networks + train / 300}
     work |= {
@@ -54,6 +58,7 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
         "07": 0,
         "08": 0,
         "09": corpus / 300,
+        "10": seeds * detecting,
     }
     return {number: START_SECONDS + seconds for number, seconds in work.items()}
 
@@ -61,8 +66,8 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
 class Pace:
     """The time that a run has left, from its forecast and from how fast this machine has turned out to be."""
 
-    def __init__(self, expected: dict[str, float]) -> None:
-        self.ahead = dict(expected)
+    def __init__(self, expected: dict[str, float], jobs: int = 1) -> None:
+        self.ahead, self.jobs = dict(expected), jobs
         self.taken = self.foreseen = 0.0
 
     def finish(self, notebook: str, seconds: float) -> None:
@@ -70,8 +75,12 @@ class Pace:
         if seconds > expected / 3:  # a quicker one came from the cache
             self.taken, self.foreseen = self.taken + seconds, self.foreseen + expected
 
-    def left(self, notebook: str, elapsed: float, of_step: float) -> tuple[float, bool]:
-        """The seconds left, and whether they are only a lower bound, as the notebook is overdue."""
-        speed = self.taken / self.foreseen if self.foreseen else 1.0
-        at_least = (elapsed + of_step) / self.ahead[notebook]
-        return max(speed, at_least) * sum(self.ahead.values()) - elapsed, at_least > speed
+    def left(self, running: dict[str, tuple[float, float]]) -> tuple[float, bool]:
+        """The seconds left, and whether they are only a lower bound, as a notebook is overdue.
+
+        A running notebook has its seconds so far, and those that its step still needs at the speed seen.
+        """
+        speed = self.taken / self.foreseen if self.foreseen else 1 / max(1, 3 - self.jobs)
+        at_least = max(sum(times) / self.ahead[notebook] for notebook, times in running.items())
+        work = max(speed, at_least) * sum(self.ahead.values()) - sum(spent for spent, _ in running.values())
+        return max(work / self.jobs, *(of_step for _, of_step in running.values())), at_least > speed

@@ -17,7 +17,7 @@ from lib.data.vectors import WordVectors
 from lib.errors import StudyError
 from lib.study import preparation
 from lib.study.cache import Cache, Entry
-from lib.study.run import Run, Source
+from lib.study.run import BANKING, Run, Source
 from lib.training import hub
 
 STACKSAMPLE_ROWS = 1_264_216
@@ -112,6 +112,16 @@ class Inputs:
             for split in ("validation", "test")
         }
         return {"train": Pairs(parts["train"]), **held_out}
+
+    def banking(self) -> dict[str, Questions]:
+        """BANKING77's splits, with each question's intent as its one tag. Empty if the run lacks its files."""
+        if not all(name in self.run.sources for name in BANKING):
+            return {}
+        entry = self.cache.inheriting().step(
+            "banking77", preparation.split_banking, *map(self.source, BANKING)
+        )
+        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.about["tags"]))
+        return {split: whole[(whole.table["split"] == split).to_numpy()] for split in questions.SPLITS}
 
     def label(self, task: str) -> str:
         """The data in a few words, for captions."""

@@ -86,14 +86,21 @@ class MatchingBoard(Board):
         """The one that scores highest on validation data."""
         return max(self.measured(*names), key=lambda name: self.score(name, protocol, "validation").value)
 
-    def indexed(self, name: str) -> Matcher:
-        """A matcher over the test corpus, to put new queries to. One that kept nothing is trained again."""
+    def fitted(self, name: str) -> Any:
+        """A trained matcher. One that kept nothing of its training is trained again."""
         matcher = self.method(name)
         with using(Context(self.cache.device)):
             restored = matcher.restore(self._kept_in(name)) if isinstance(matcher, Matcher) else None
             if restored is None and hasattr(matcher, "fit"):
                 matcher.fit(self.train)
-            return steps.indexed(matcher, self.test.corpus, self.cache)
+                if hasattr(matcher, "tune"):
+                    matcher.tune(self.validation)
+        return matcher
+
+    def indexed(self, name: str) -> Matcher:
+        """That matcher over the test corpus, to put new queries to."""
+        with using(Context(self.cache.device)):
+            return steps.indexed(self.fitted(name), self.test.corpus, self.cache)
 
     def step(self, method: Any, leak: bool = False) -> tuple:  # type: ignore[override]
         """With `leak`, the method is trained, on purpose, on the very rows that it is scored on."""

@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from glob import escape
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from lib.study import definitions, storage
+from lib.study.fingerprint import plain_digest
 from lib.study.fonts import lend_fonts
 from lib.study.run import TASK_INPUTS
 from lib.study.statistics import Estimate, tidy
@@ -100,14 +102,24 @@ def figure(
             borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
             if borrowed:
                 canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
-            storage.write_text((file := path()).with_suffix(".svg"), drawing.getvalue())
-            with storage.replacing(file) as partial:
-                canvas.savefig(partial)
+            file, digest = path(), plain_digest(drawing.getvalue())
+            storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
+            small = file.with_name(f".{file.stem}-{digest[:16]}.png")  # what the notebook shows
+            if not (small.exists() and file.exists()):  # the same drawing needs no new pixels
+                for earlier in file.parent.glob(f".{escape(file.stem)}-{'?' * 16}.png"):
+                    earlier.unlink()
+                canvas.set_layout_engine("none")  # the first saving has placed everything
+                with storage.replacing(file) as partial:
+                    canvas.savefig(partial)
+                with storage.replacing(small) as partial:
+                    partial.write_bytes(_smaller(file))
         finally:
             plt.close(canvas)
     # An SVG's text is drawn by the browser, with the reader's fonts.
     shown = (
-        SVG(drawing.getvalue()) if is_lacking else Image(_smaller(file), alt=title, width=round(size[0] * 90))
+        SVG(drawing.getvalue())
+        if is_lacking
+        else Image(small.read_bytes(), alt=title, width=round(size[0] * 90))
     )
     display(shown, metadata={"figure": {"name": file.stem, "title": title}})
 

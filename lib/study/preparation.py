@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from lib.data import pairs, questions
 from lib.data.pairs import Pairs
 from lib.data.questions import Questions
-from lib.data.readers import read_vectors, reading_with
+from lib.data.readers import read_questions, read_vectors, reading_with
 from lib.data.text import matching_words
 from lib.data.vectors import WordVectors
 from lib.errors import StudyError
@@ -46,6 +49,16 @@ def split_pairs(folder: Path, source: Source, corpus: int) -> dict:
         )
     rows.to_parquet(folder / "pairs.parquet", compression="zstd")
     return facts | {"splits": rows["split"].value_counts().to_dict(), "queries": queries.to_dict()}
+
+
+def split_banking(folder: Path, train: Source, test: Source) -> dict:
+    """Its training file is sorted by intent, and every tenth question of it is kept for validation."""
+    first, second = (questions.clean(read_questions(_path(each, "BANKING77"))) for each in (train, test))
+    first["split"] = np.where(np.arange(len(first)) % 10 == 9, "validation", "train")
+    pd.concat([first, second.assign(split="test")]).to_parquet(
+        folder / "questions.parquet", compression="zstd"
+    )
+    return {"tags": first["tags"].explode().value_counts().index.tolist()}
 
 
 def parse_vectors(folder: Path, source: Source, name: str) -> None:

@@ -21,6 +21,8 @@ from lib.study import result_files, status, storage
 from lib.study.run import TASK_INPUTS
 
 FORMAT_VERSION = 1
+SERVED = ("best", "best-detector")
+SAVED_MODELS = ("tagger", "matcher", "detector")  # the folders that `tag`, `match` and `duplicates` read
 FIRST_VERSION = "0.1.0"  # it kept no such file, and its results don't name it
 # Keys are comparable only between runs of the same code on the same Python.
 RELEASE = f"{__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
@@ -72,7 +74,6 @@ class Ledger:
     folder: Path
     cache: Path
     task: str
-    saved_model: str
 
     def record_of(self, name: str) -> dict[str, Any]:
         return read(self.folder)[self.task].get(name, {})
@@ -96,11 +97,13 @@ class Ledger:
         return results if all(result.file.exists() for result in results) else []
 
     def file_away(self, name: str, results: list[Result], **record: Any) -> None:
+        is_served = name in SERVED
         for result in results:
             with storage.replacing(self._predictions(name, result.seed)) as partial:
                 shutil.copyfile(result.file, partial)
-        if results[0].folder and (model := results[0].folder / self.saved_model).is_dir():
-            storage.copy_folder(model, self.folder / self.saved_model)
+        for kind in SAVED_MODELS:
+            if is_served and results[0].folder and (model := results[0].folder / kind).is_dir():
+                storage.copy_folder(model, self.folder / kind)
         self.add_rows(self.task, [row for result in results for row in result.rows])
         kept = [
             {"seed": r.seed, "entry": r.folder and r.folder.name, "facts": r.facts, "rows": r.rows}

@@ -1,6 +1,5 @@
 """A run's result tables. Notebooks add their rows as they go, also from two processes at once."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lib.study import storage
+from lib.terminal import FORMULA
 
 KEYS = {
     "tagging": ["method", "seed", "split"],
@@ -16,11 +16,14 @@ KEYS = {
     "claims": ["claim", "protocol", "comparison"],
     "learning_curves": ["method", "n_train"],
     "corpus_growth": ["method", "corpus"],
+    "detection": ["method", "data", "split"],
+    "groups": ["method", "split"],
+    "domains": ["data", "task", "method", "score"],
+    "replication": ["task", "method", "score"],
     "benchmarks": ["name"],
     "scale": ["step", "questions"],
     "skipped": ["task", "method"],
 }
-FORMULA = re.compile(r"^(?=[=+\-@\t\r])")
 
 
 def read(folder: Path, table: str) -> pd.DataFrame:

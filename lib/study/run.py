@@ -23,6 +23,7 @@ NOTEBOOKS = CHECKOUT / "notebooks" if CHECKOUT else PACKAGE / "bundled" / "noteb
 SAMPLE = CHECKOUT / "data" / "sample" if CHECKOUT else PACKAGE / "bundled" / "sample"
 WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_RUN"
 COURSE_MARKER = ".student-edition"
+BANKING = ("banking77-train", "banking77-test")
 TASK_INPUTS = {"tagging": "questions", "matching": "pairs"}
 
 
@@ -60,8 +61,9 @@ class Run:
     profile: str
     settings: dict[str, Any]
     origin: str  # "sample", "real" (the reports' kind of data) or "own"
-    sources: dict[str, Source]  # "questions", "pairs", "vectors" and "glove-50" to "glove-300"
+    sources: dict[str, Source]  # "questions", "pairs", "vectors", "glove-50" to "glove-300", and BANKING
     device: str = "auto"
+    filled_in: frozenset[str] = frozenset()  # settings that the version that made the run didn't have
 
     @property
     def folder(self) -> Path:
@@ -81,6 +83,8 @@ class Run:
 
     def content(self) -> dict[str, Any]:
         stored = {key: value for key, value in asdict(self).items() if key not in ("workspace", "name")}
+        for key in stored.pop("filled_in"):
+            del stored["settings"][key]
         if any(source.hints for source in self.sources.values()):
             return {"format_version": WITH_HINTS, **stored}
         for source in stored["sources"].values():
@@ -97,9 +101,8 @@ class Run:
             raise StudyError(f"The run {name} was made by a later question-study. Upgrade to open it.")
         sources = {key: Source(**source) for key, source in content["sources"].items()}
         settings = load_settings(content["profile"]) | content["settings"]
-        return cls(
-            workspace, name, content["profile"], settings, content["origin"], sources, content["device"]
-        )
+        facts = content["profile"], settings, content["origin"], sources, content["device"]
+        return cls(workspace, name, *facts, frozenset(settings.keys() - content["settings"].keys()))
 
 
 def models_of(settings: dict[str, Any], tasks: list[str]) -> list[str]:

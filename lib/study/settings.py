@@ -10,8 +10,20 @@ from typing import Any
 from lib.errors import StudyError
 
 PROFILES = ("sample", "laptop", "paper")
-CHOICES = {"vectors": ("glove", "derived"), "bert_recipe": ("quick", "report")}
-LEAST = {"seed": 0, "network_min_steps": 0, "encoder_min_steps": 0, "questions": 30, "tags": 2, "corpus": 2}
+CHOICES = {
+    "vectors": ("glove", "derived"),
+    "bert_recipe": ("quick", "report"),
+    "best_recipe": ("fine-tuned", "frozen"),
+}
+LEAST = {
+    "seed": 0,
+    "network_min_steps": 0,
+    "encoder_min_steps": 0,
+    "questions": 30,
+    "tags": 2,
+    "corpus": 2,
+    "cross_pairs": 0,
+}
 MOST = {"seeds": 1000, "lstm_width": 8192, "lstm_layers": 64, "pooled_words": 10_000, "dimension": 300}
 ANY_NUMBER = 2**32 - 1001  # so that every training seed fits in 32 bits
 TOKENS = range(8, 513)

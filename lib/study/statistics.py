@@ -72,6 +72,22 @@ def ratio(hits: np.ndarray, totals: np.ndarray, groups: np.ndarray | None = None
     return Estimate(value, draws, items=len(sums))
 
 
+def average_precision(
+    confidence: np.ndarray, is_right: np.ndarray, has_duplicate: np.ndarray, groups: np.ndarray
+) -> Estimate:
+    """That of `detection.scores`, with whole `groups` of queries resampled."""
+    order = np.argsort(-confidence, kind="stable")
+    group = np.unique(groups, return_inverse=True)[1][order]
+    ends = np.flatnonzero(np.diff(confidence[order], append=-np.inf))
+    areas = []
+    for times in [np.ones(group.max() + 1), *_times_drawn(int(group.max()) + 1)]:
+        weights = times[group]
+        accepted, hits = np.cumsum(weights)[ends], np.cumsum(weights * is_right[order])[ends]
+        area = hits / np.maximum(accepted, 1) @ np.diff(hits, prepend=0)
+        areas.append(area / max(weights @ has_duplicate[order], 1))
+    return Estimate(float(areas[0]), np.array(areas[1:]), items=int(group.max()) + 1)
+
+
 def spread(estimates: Iterable[Estimate]) -> Estimate:
     """The largest less the smallest."""
     each = list(estimates)

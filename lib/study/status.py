@@ -30,16 +30,17 @@ class StatusLine:
         self.topic, self.shown = "", 0.0
         self.bar: tqdm | None = None
 
-    def show(self, topic: str, detail: str) -> None:
+    def show(self, topic: str, text: str) -> None:
         if sys.stdout.isatty():
             if self.bar is None:
                 self.bar = tqdm(bar_format="{desc}", file=sys.stdout, leave=False, dynamic_ncols=True)
-            self.bar.set_description_str(f"{topic}{detail}")
+            if text != self.bar.desc:
+                self.bar.set_description_str(text)
         elif time.monotonic() - self.shown > (5 if topic != self.topic else 30):
-            print(f"{topic}{detail}", flush=True)
+            print(text, flush=True)
             self.topic, self.shown = topic, time.monotonic()
 
-    def finish(self) -> None:
+    def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
         self.bar = None
@@ -70,9 +71,9 @@ class StepReporter:
         elif "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
             self._under_cell(step and f"Computing {step}{detail}")
         elif step and total and os.environ.get("RANK", "0") == "0":
-            self.line.show(step, detail)
+            self.line.show(step, step + detail)
         elif not step:
-            self.line.finish()
+            self.line.close()
 
     def _under_cell(self, text: str) -> None:
         from IPython.display import display

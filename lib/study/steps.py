@@ -17,7 +17,7 @@ from lib.matching.sentence import Sbert
 from lib.study.cache import Cache, Timer
 from lib.tagging.tagger import Tagger
 from lib.training.context import current
-from lib.training.method import is_estimator, parts
+from lib.training.method import is_estimator
 
 
 class InPlace:
@@ -41,7 +41,8 @@ def run_tagger(
         tagger.fit(train, held_out["validation"])
     found: dict[str, Any] = {}
     for split, questions in held_out.items():
-        found[split] = np.asarray(tagger.probabilities(questions.unlabelled()))
+        known = getattr(tagger, "validated_", None) if split == "validation" else None
+        found[split] = np.asarray(tagger.probabilities(questions.unlabelled())) if known is None else known
         if found[split].shape != questions.labels.shape or not np.isfinite(found[split]).all():
             raise StudyError(
                 f"`probabilities` must give finite numbers in the shape {questions.labels.shape}: a row a question "
@@ -58,12 +59,11 @@ def run_matcher(
     folder: Path, matcher: Any, train: Pairs | None, held_out: dict[str, Pairs]
 ) -> dict[str, Any]:
     matcher, training, searching = untrained(matcher), Timer(), {split: Timer() for split in held_out}
-    for part in parts(matcher):
-        if isinstance(part, Sbert):
-            part.network.eval()  # opening a model is neither training nor searching
     if train is not None:
         with training.running():
             matcher.fit(train)
+            if hasattr(matcher, "tune"):
+                matcher.tune(held_out["validation"])
     found: dict[str, Any] = {}
     for split, pairs in held_out.items():
         with searching[split].running():

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from filelock import Timeout
 
-from lib.errors import StudyError
-from lib.study import definitions, records
+from lib.errors import StudyError, TooLittleData
+from lib.study import definitions, records, result_files
 from lib.study.cache import Cache, Entry
 from lib.study.forecast import notebook_seconds
 from lib.study.inputs import Inputs
 from lib.study.run import TASK_INPUTS, Run, choose_device
 from lib.study.settings import Settings
 from lib.study.status import StepReporter, duration, under_runner
+from lib.training.context import Context, using
 
 if TYPE_CHECKING:
     from lib.study.board import Board
@@ -99,7 +101,7 @@ class Study:
             )
         say(
             f"This is the `{self.run.profile}` profile, on {self.untouched.data}. After the notebooks before it, "
-            f"this one computes for roughly {duration(self.untouched.forecast()[notebook])} on two cores the first "
+            f"this one computes for roughly {duration(self.untouched.forecast()[notebook])} on one core the first "
             "time, and from then on reads the cache."
         )
         say(
@@ -111,6 +113,16 @@ class Study:
         """A class, function or value from the `method` cells of another notebook, as in `defined("05", "Sif")`."""
         return definitions.defined(notebook, name, self.given)
 
+    def train_ahead(self, notebook: str) -> None:
+        """Train a notebook's methods from its end, while another process runs it from its start."""
+        self.cache.waits = False
+        for board in (getattr(self, task) for task in self.run.tasks):
+            for name in reversed(definitions.names(board.name, notebook)):
+                record = board.ledger.record_of(name)
+                if not (record.get("cells") or record.get("stands_for")):  # no older result stands for it
+                    with suppress(Timeout, TooLittleData):
+                        board.train_only(name)
+
     def cached(
         self, name: str, compute: Callable[..., dict[str, Any]], *inputs: Any
     ) -> dict[str, np.ndarray]:
@@ -119,6 +131,19 @@ class Study:
 
         with np.load(self.cache.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
             return dict(file)
+
+    def record(self, table: str, rows: list[dict[str, Any]]) -> None:
+        """Write a whole result table, unless the reader has changed something."""
+        if (
+            rows
+            and not self.is_edited
+            and (under_runner() or result_files.read(self.run.folder, table).empty)
+        ):
+            result_files.record(self.run.folder, table, rows, whole=True)
+
+    def working(self) -> AbstractContextManager[None]:
+        """Inside this, a method that is called by hand uses the run's device, and shares its embeddings."""
+        return using(Context(self.cache.device, cache=self.cache))
 
     def figure(
         self,

@@ -1,26 +1,16 @@
 """Feeding tokens to a transformer, and the network of the `best` tagger."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from lib.errors import StudyError
+from lib.tagging.informative import PADDING
 from lib.training.pretrained import Pretrained
 
-PADDING = -1
 SCORING = re.compile(r"[._](query|key|q|k)(_lin|_proj|_bias)?\b|relative_attention_bias")
-
-
-def padded(rows: Iterable[list[int]], count: int, length: int) -> np.ndarray:
-    """`count` rows of tokens, each cut or padded to `length`."""
-    tokens = np.full((count, length), PADDING, dtype=np.int32)
-    for target, row in zip(tokens, rows, strict=True):
-        target[: len(row)] = row[:length]
-    return tokens
 
 
 def read(transformer: Any, tokens: torch.Tensor) -> tuple[Any, torch.Tensor]:

@@ -18,6 +18,9 @@ class Reader(TellingTokens):
     split = staticmethod(words_without_marks)
     before_word = ""
 
+    def title_room(self, body: str) -> int:
+        return self.length // 2
+
 
 class LinearPart(Linear):
     split = staticmethod(IDENTIFIER.findall)  # type: ignore[assignment]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -12,7 +13,6 @@ from scipy.sparse import csr_array
 from lib.data.questions import Questions
 from lib.data.text import tagging_words
 from lib.data.vectors import count_words
-from lib.tagging.encoders import padded
 from lib.training.method import Method
 from lib.training.pretrained import Pretrained
 
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 BODY_CHARACTERS = 8000  # past this a body is mostly one log, repeated
+PADDING = -1
+
+
+def padded(rows: Iterable[list[int]], count: int, length: int) -> np.ndarray:
+    """`count` rows of tokens, each cut or padded to `length`."""
+    tokens = np.full((count, length), PADDING, dtype=np.int32)
+    for target, row in zip(tokens, rows, strict=True):
+        target[: len(row)] = row[:length]
+    return tokens
 
 
 def informativeness(present: csr_array, labels: np.ndarray) -> np.ndarray:
@@ -49,7 +58,7 @@ def telling_tokens(
     text: str,
     room: int,
     values: dict[str, float],
-    tokens: dict[str, list[int]],
+    tokens: Callable[[str], list[int]],
     split: Callable = tagging_words,
 ) -> list[int]:
     """The most valuable body words that fit in `room` tokens: each once, in their own order."""
@@ -58,10 +67,10 @@ def telling_tokens(
     candidates = [word for word in words if word in values and word not in in_title]
     kept = set()
     for word in sorted(candidates, key=values.__getitem__, reverse=True):
-        if len(tokens[word]) <= room:
+        if len(tokens(word)) <= room:
             kept.add(word)
-            room -= len(tokens[word])
-    return [token for word in candidates if word in kept for token in tokens[word]]
+            room -= len(tokens(word))
+    return [token for word in candidates if word in kept for token in tokens(word)]
 
 
 @dataclass
@@ -82,20 +91,23 @@ class TellingTokens(Method):
 
     def with_values(self, values: dict[str, float]) -> Self:
         self.source, self.tokenizer, self.values = self.encoder, self.encoder.tokenizer(), values
-        self.word_tokens = {word: self._pieces(self.before_word + word) for word in values}
         return self
 
     def encode(self, questions: Questions) -> np.ndarray:
         start, end = self.tokenizer.encode("").ids
+        word_tokens = cache(lambda word: self._pieces(self.before_word + word))
 
         def chosen(title: str, text: str) -> list[int]:
-            head = [start, *self._pieces(title)[: self.length // 2], end]
+            head = [start, *self._pieces(title)[: self.title_room(text)], end]
             room = self.length - len(head)
-            return head + telling_tokens(title, text, room, self.values, self.word_tokens, self.split)
+            return head + telling_tokens(title, text, room, self.values, word_tokens, self.split)
 
         return padded(
             map(chosen, questions.table["title"], questions.table["text"]), len(questions), self.length
         )
+
+    def title_room(self, body: str) -> int:
+        return self.length * 2 // 3 if body else self.length - 2
 
     def _pieces(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids

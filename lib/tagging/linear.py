@@ -50,8 +50,8 @@ def fit_logistic(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """A weight for each kind of evidence (the last axis), then a bias, all shared by the tags."""
     from sklearn.linear_model import LogisticRegression
 
-    if labels.all():  # a single tag, on every question
-        return np.append(np.zeros(evidence.shape[-1]), 10).astype(np.float32)
+    if labels.all() or not labels.any():  # such as a single tag, on every question
+        return np.append(np.zeros(evidence.shape[-1]), 10 if labels.all() else -10).astype(np.float32)
     flat = evidence.reshape(labels.size, -1).astype(np.float64)
     fitted = LogisticRegression(solver="newton-cholesky").fit(flat, labels.ravel())
     return np.append(fitted.coef_, fitted.intercept_).astype(np.float32)

@@ -28,7 +28,7 @@ SMALL = 2_000_000  # trained weights; a network of this size is always kept
 
 
 class NetworkTagger(Tagger):
-    """Trains `network(reader.source, number of tags, **design)` on binary cross-entropy.
+    """Trains `network(reader.source, number of tags, **design)` on `loss(logits, labels)`.
 
     A `reader` has `fit(train)`, which sets the `source` of the network's inputs (word vectors or an
     encoder), and `encode(questions)`, which gives a row of numbers a question. `start(network, train,
@@ -43,6 +43,7 @@ class NetworkTagger(Tagger):
         reader: Any,
         *,
         start: Callable | None = None,
+        loss: Callable = nn.functional.binary_cross_entropy_with_logits,
         epochs: float = 3,
         batch: int = 64,
         rate: float = 1e-3,
@@ -57,6 +58,7 @@ class NetworkTagger(Tagger):
         **design: Any,
     ) -> None:
         self.network, self.reader, self.start, self.design = network, reader, start, design
+        self.loss = loss
         self.epochs, self.batch, self.min_steps, self.most_epochs = epochs, batch, min_steps, most_epochs
         self.rate, self.head_rate, self.warm_up = rate, head_rate, warm_up
         self.checks, self.patience, self.accumulate, self.seed = checks, patience, accumulate, seed
@@ -115,12 +117,21 @@ class NetworkTagger(Tagger):
         def loss(network: nn.Module, rows: np.ndarray) -> torch.Tensor:
             device = next(network.parameters()).device
             logits = network(inputs[rows].to(device))
-            return nn.functional.binary_cross_entropy_with_logits(logits, labels[rows].to(logits))
+            return self.loss(logits, labels[rows].to(logits))
 
         def validate() -> dict[str, float]:
-            return metrics.scores(_probabilities(loop.predict(self.network_, held_out)), checked.labels)
+            found = _probabilities(loop.predict(self.network_, held_out))
+            scores = metrics.scores(found, checked.labels)
+            at_checks[scores["bce"]] = found
+            return scores
 
+        at_checks: dict[float, np.ndarray] = {}
         self.history_ = loop.train(self.network_, len(train), loss, self.recipe, validate)
+        # The kept weights have answered the validation questions already, unless buffers have moved on since.
+        if type(self) is NetworkTagger and not any(
+            part.is_floating_point() for part in self.network_.buffers()
+        ):
+            self.validated_ = at_checks.get(min(row.get("bce", np.inf) for row in self.history_))
         return self
 
     def logits(self, questions: Questions) -> np.ndarray:

@@ -2,53 +2,63 @@
 
 import json
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from lib.errors import StudyError
 from lib.tagging import format_1
-from lib.tagging.encoders import PerTagEncoder
 from lib.tagging.informative import TellingTokens
 from lib.tagging.linear import Linear
-from lib.tagging.network import NetworkTagger
+from lib.tagging.serving import SavedNetwork
 from lib.training import integrity
 from lib.training.context import current
 from lib.training.pretrained import Pretrained
+from lib.training.small_network import SmallNetwork
 
 FORMAT_VERSION = 2
 FILES = ("tagger.json", "tagger.safetensors", "config.json", "tokenizer.json")
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
-Parts = tuple[NetworkTagger, Linear, tuple[str, ...], np.ndarray]  # and the tags, and the joining weights
 
 
-def can_hold(neural: NetworkTagger, linear: Linear) -> bool:
+class Parts(NamedTuple):
+    neural: Any
+    linear: Linear
+    tags: tuple[str, ...]
+    weights: np.ndarray  # those that join the two
+    company: np.ndarray
+    second_look: SmallNetwork | None
+    threshold: float | None  # format 1 has none
+
+
+def can_hold(neural: Any, linear: Linear) -> bool:
     """The folder holds no code, so it serves only for the parts that `read` builds."""
+    from lib.tagging.encoders import PerTagEncoder
+    from lib.tagging.network import NetworkTagger
+
     kinds = type(neural), type(neural.network_), type(neural.reader_), type(linear)
     return kinds == (NetworkTagger, PerTagEncoder, TellingTokens, Linear)
 
 
-def write(
-    folder: Path, neural: NetworkTagger, linear: Linear, tags: tuple[str, ...], joining: np.ndarray
-) -> None:
-    reader = neural.reader_
+def write(folder: Path, parts: Parts) -> None:
+    reader, network = parts.neural.reader_, parts.neural.network_
     about = {
         "format_version": FORMAT_VERSION,
-        "tags": tags,
+        "tags": parts.tags,
+        "threshold": parts.threshold,
         "encoder": {"name": reader.encoder.name, "revision": reader.encoder.digest},
         "tokens": reader.length,
         "word_values": reader.values,
-        "linear_words": linear.words,
+        "linear_words": parts.linear.words,
     }
-    arrays = {
-        f"network.{name}": weight.cpu().numpy() for name, weight in neural.network_.state_dict().items()
-    }
-    arrays |= {f"linear.{name}": getattr(linear, name) for name in LINEAR_ARRAYS}
-    arrays = {name: _compact(array) for name, array in (arrays | {"joining": joining}).items()}
+    arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in network.state_dict().items()}
+    arrays |= {f"linear.{name}": getattr(parts.linear, name) for name in LINEAR_ARRAYS}
+    arrays |= {"joining": parts.weights, "company": parts.company}
+    arrays |= {f"second_look.{n}": array for n, array in enumerate(parts.second_look or ())}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "tagger.safetensors").write_bytes(save(arrays))
+    (folder / "tagger.safetensors").write_bytes(save({name: _compact(a) for name, a in arrays.items()}))
     (folder / "tagger.json").write_text(json.dumps(about), encoding="utf-8")
     for name in ("config.json", "tokenizer.json"):
         (folder / name).write_bytes((reader.encoder.folder / name).read_bytes())
@@ -63,7 +73,7 @@ def read(folder: Path) -> Parts:
                 f"{folder} holds a tagger of format {about['format_version']}, and this version of "
                 f"question-study reads formats up to {FORMAT_VERSION}. Upgrade question-study."
             )
-        integrity.verify(folder, FILES, about["format_version"])
+        integrity.verify(folder, FILES, is_sealed=about["format_version"] > 1)
         for name in ("config.json", "tokenizer.json"):
             json.loads((folder / name).read_bytes())
         return _assemble(about, load_file(folder / "tagger.safetensors"), folder)
@@ -85,15 +95,18 @@ def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
     is_first = about["format_version"] == 1
     reader, linear = (format_1.Reader, format_1.LinearPart()) if is_first else (TellingTokens, Linear())
     encoder = Pretrained(about["encoder"]["name"], about["encoder"]["revision"], folder)
-    neural = NetworkTagger(PerTagEncoder, reader(encoder, about["tokens"]))
-    neural.reader_ = neural.reader.with_values(about["word_values"])
-    network = PerTagEncoder(encoder, len(about["tags"]), blank=True)
-    network.load_state_dict(
-        {name: torch.from_numpy(arrays[f"network.{name}"]) for name in network.state_dict()}
+    weights = {name[8:]: array for name, array in arrays.items() if name.startswith("network.")}
+    neural = SavedNetwork(
+        reader(encoder, about["tokens"]).with_values(about["word_values"]), weights, current().device
     )
-    neural.network_ = network.to(current().device)
 
-    linear.words = about["linear_words"]
+    linear.words, tags = about["linear_words"], tuple(about["tags"])
     for name in LINEAR_ARRAYS:
         setattr(linear, name, arrays[f"linear.{name}"])
-    return neural, linear, tuple(about["tags"]), arrays["joining"]
+    if not len(tags) == len(linear.bias) == len(weights["head.bias"]):
+        raise ValueError("its parts have different tags")
+    second_look = (
+        SmallNetwork(*(arrays[f"second_look.{n}"] for n in range(4))) if "second_look.0" in arrays else None
+    )
+    company = np.zeros((len(tags),) * 2, np.float32) if is_first else arrays["company"]
+    return Parts(neural, linear, tags, arrays["joining"], company, second_look, about.get("threshold"))

@@ -26,6 +26,15 @@ def current() -> Context:
     return CONTEXT.get(None) or Context()
 
 
+def device() -> str:
+    """`auto` is settled only here, as that imports torch."""
+    if current().device != "auto":
+        return current().device
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 @contextmanager
 def using(context: Context) -> Iterator[None]:
     token = CONTEXT.set(context)

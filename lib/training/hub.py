@@ -1,11 +1,12 @@
 """Finding a pre-trained model: in a folder, in the hub's cache, or by download."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-from lib.errors import StudyError
+from lib.errors import StudyError, StudyWarning
 from lib.training import model_files
 from lib.training.pretrained import Pretrained
 
@@ -36,7 +37,8 @@ def load_encoder(model: str) -> Pretrained:
             raise StudyError(f"The model folder {folder} lacks {', '.join(lacking)}. Pickles are not loaded.")
         return Pretrained(short_name(model), model_files.digest(folder), folder)
     snapshot = _cached(model) or _download(model)
-    return Pretrained(short_name(model), snapshot.name, snapshot)
+    is_plain = model in KNOWN and model not in KNOWN_TO_LACK
+    return Pretrained(short_name(model), snapshot.name, snapshot, is_plain)
 
 
 def is_revision(model: Pretrained, digest: str) -> bool:
@@ -66,6 +68,10 @@ def _revision(model: str) -> str:
 
 def _cached(model: str) -> Path | None:
     """The model's folder in the hub's cache, if no download of it was cut short."""
+    return snapshot if (snapshot := _loadable(model)) and _is_finished(model, snapshot) else None
+
+
+def _loadable(model: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -74,9 +80,13 @@ def _cached(model: str) -> Path | None:
         raise StudyError(f"{model} is neither a folder nor the name of a model on the hub.") from None
     if not isinstance(config, str) or model_files.lacking(folder := Path(config).parent):
         return None
-    # Only a finished download shows that a model has no such file.
-    absent = _absent(folder).difference(KNOWN_TO_LACK.get(model, ()))
-    return folder if not absent or absent <= _never_had(folder) else None
+    return folder
+
+
+def _is_finished(model: str, snapshot: Path) -> bool:
+    """Only a finished download shows that a model has no such file."""
+    absent = _absent(snapshot).difference(KNOWN_TO_LACK.get(model, ()))
+    return not absent or absent <= _never_had(snapshot)
 
 
 def _absent(snapshot: Path) -> set[str]:
@@ -120,6 +130,14 @@ def _download(model: str) -> Path:
         except Exception as error:
             problem.append(str(error))
     if snapshot := _cached(model):
+        return snapshot
+    if model not in KNOWN and (snapshot := _loadable(model)):  # as version 0.1 left it, with no receipt
+        warnings.warn(
+            f"{model} is used as the cache has it, without {', '.join(sorted(_absent(snapshot)))}: "
+            "the hub is out of reach, so it is not known whether the model has such files.",
+            StudyWarning,
+            stacklevel=2,
+        )
         return snapshot
     raise StudyError(
         f"The model {model} can't be downloaded: {problem[0]}.\n"

@@ -14,9 +14,9 @@ def seal(folder: Path, names: Iterable[str]) -> None:
     (folder / CHECKSUMS).write_text(json.dumps(_checksums(folder, names), indent=1), encoding="utf-8")
 
 
-def verify(folder: Path, names: Iterable[str], format_version: int) -> None:
-    """Raise `ValueError` if a file has changed. Format 1 has no checksums."""
-    if format_version > 1 or (folder / CHECKSUMS).exists():
+def verify(folder: Path, names: Iterable[str], is_sealed: bool = True) -> None:
+    """Raise `ValueError` if a file has changed. Version 0.1 wrote no checksums."""
+    if is_sealed or (folder / CHECKSUMS).exists():
         written = json.loads((folder / CHECKSUMS).read_bytes())
         for name, checksum in _checksums(folder, names).items():
             if checksum != written[name]:

@@ -18,7 +18,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from lib.training import checkpoint
 from lib.training.context import current
-from lib.training.precision import computing_in, make_repeatable, precision_for
+from lib.training.context import device as device_name
+from lib.training.light import FEW
+from lib.training.precision import choose_attention, computing_in, make_repeatable, precision_for
 
 LOSS_POINTS = 50  # about so many means of the training loss go into a history
 
@@ -81,6 +83,7 @@ def train(
     context.resumed_seconds += progress.seconds
     make_repeatable(network, device)
     precision, (rank, processes) = precision_for(network, device), _place()
+    choose_attention(network, precision, device)
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     shared = DistributedDataParallel(network) if processes > 1 else network
 
@@ -104,8 +107,7 @@ def train(
         context.progress(progress.step, steps)
 
         if validate and progress.step in check_at:
-            with computing_in(precision, network, device):
-                scores = validate()
+            scores = validate()
             if all(scores["bce"] < earlier["bce"] for earlier in progress.checks):
                 weights = checkpoint.trained_weights(network)
                 progress.best = {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
@@ -129,11 +131,12 @@ def _history(progress: checkpoint.Progress, per_epoch: int) -> list[dict[str, fl
     ]
 
 
-def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64) -> np.ndarray:
+def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64, exactly: bool = False) -> np.ndarray:
     """The network's outputs. Processes share the batches, and each row comes back exactly once."""
     device = next(network.eval().parameters()).device
     rank, world = _place()
-    with torch.inference_mode():
+    precision = precision_for(network, device) if len(inputs) > FEW and not exactly else torch.float32
+    with torch.no_grad(), computing_in(precision, network, device):
         outputs = {
             start: network(torch.from_numpy(inputs[start : start + batch]).to(device)).float().cpu().numpy()
             for start in range(rank * batch, len(inputs), world * batch)
@@ -148,10 +151,10 @@ def predict(network: nn.Module, inputs: np.ndarray, batch: int = 64) -> np.ndarr
 def _device() -> torch.device:
     """Under `torchrun` or `accelerate launch`, this also joins the other processes."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        return torch.device(current().device)
+        return torch.device(device_name())
     from accelerate import PartialState
 
-    return PartialState(cpu=current().device == "cpu").device
+    return PartialState(cpu=device_name() == "cpu").device
 
 
 def _place() -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Which numbers a network trains in, and making a GPU's results repeat."""
+"""Which numbers a network computes in, and making a GPU's results repeat."""
 
 import os
 from collections.abc import Iterator
@@ -7,31 +7,64 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-WORTH_HALVING = 1_000_000  # weights; a smaller network gains no speed
+from lib.errors import StudyError
+
+VARIABLE = "QUESTION_STUDY_PRECISION"
+WORTH_HALVING = 1_000_000  # weights; a smaller network gains no speed, unless it is recurrent
+
+
+def cpu_precision() -> torch.dtype:
+    """bfloat16 where the processor has instructions for it. Emulated, it is slower than float32."""
+    if wanted := os.environ.get(VARIABLE):
+        if wanted not in ("float32", "bfloat16"):
+            raise StudyError(f"{VARIABLE} is {wanted}, and must be float32 or bfloat16.")
+        return getattr(torch, wanted)
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def precision_on(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return cpu_precision() if device.type == "cpu" else torch.float32
 
 
 def precision_for(network: nn.Module, device: torch.device) -> torch.dtype:
     """Chosen for each network, as accelerate's choice would hold for the whole process."""
-    # Under autocast cuDNN runs an LSTM in float16, whatever was asked for, and its gradients underflow.
-    recurrent = any(isinstance(part, nn.RNNBase) for part in network.modules())
-    if device.type != "cuda" or recurrent or sum(w.numel() for w in network.parameters()) < WORTH_HALVING:
-        return torch.float32
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if any(isinstance(part, nn.RNNBase) for part in network.modules()):
+        # Under autocast cuDNN runs an LSTM in float16, whatever was asked for, and its gradients underflow.
+        gains = device.type == "cpu"
+    else:
+        gains = sum(weight.numel() for weight in network.parameters()) >= WORTH_HALVING
+    return precision_on(device) if gains else torch.float32
 
 
 @contextmanager
 def computing_in(precision: torch.dtype, network: nn.Module, device: torch.device) -> Iterator[None]:
-    """Only the forward pass is in `precision`: weights, outputs and losses stay in float32."""
+    """Only the forward pass is in `precision`: weights, the last layer, outputs and losses stay in float32."""
     if precision == torch.float32:
         yield
         return
     from accelerate.utils import convert_outputs_to_fp32
 
+    # With eight bits of precision, close logits would tie.
+    last = [part for part in network.modules() if type(part) is nn.Linear and part is not network][-1:]
+    for layer in last:
+        exact = torch.autocast(device.type, enabled=False)(layer.forward)
+        layer.forward = lambda inputs, exact=exact: exact(inputs.float())  # type: ignore[method-assign, misc]
     network.forward = convert_outputs_to_fp32(torch.autocast(device.type, precision)(network.forward))
     try:
         yield
     finally:
-        del network.forward
+        for part in (network, *last):
+            del part.forward
+
+
+def choose_attention(network: nn.Module, precision: torch.dtype, device: torch.device) -> None:
+    """On a CPU, the fused kernel's backward pass in bfloat16 is far slower than plain products."""
+    if device.type == "cpu" and precision == torch.bfloat16:
+        for part in network.modules():
+            if hasattr(part, "set_attn_implementation"):
+                part.set_attn_implementation("eager")  # type: ignore[operator]
 
 
 def make_repeatable(network: nn.Module, device: torch.device) -> None:

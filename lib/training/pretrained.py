@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import inspect
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lib.errors import StudyError
-from lib.training.context import current
+from lib.training.context import device
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
     from tokenizers import Tokenizer
+
+    from lib.training.light import LightEncoder
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Pretrained:
     name: str
     digest: str = field(repr=False)
     folder: Path = field(repr=False)
+    is_plain: bool = field(default=False, repr=False)  # known to give the mean of `light`'s states
 
     def tokenizer(self) -> Tokenizer:
         from tokenizers import Tokenizer
@@ -59,7 +66,28 @@ class Pretrained:
 
         options = {"use_safetensors": True, "dtype": "float32"}
         with self._opening():
-            return SentenceTransformer(str(self.folder), device=current().device, model_kwargs=options)
+            return SentenceTransformer(str(self.folder), device=device(), model_kwargs=options)
+
+    def light(self, trained: dict[str, np.ndarray] | None = None) -> LightEncoder:
+        """The same in NumPy, for a model that `light.can_run`. A weight is read when it is first used."""
+        from safetensors import safe_open
+
+        from lib.training.light import LightEncoder
+
+        with self._opening():
+            file = safe_open(self.folder / "model.safetensors", "np")
+
+        @cache
+        def weight(name: str) -> np.ndarray:
+            return np.asarray(
+                trained[name] if trained and name in trained else file.get_tensor(name), np.float32
+            )
+
+        return LightEncoder(self.settings("config.json"), weight)
+
+    def settings(self, file: str) -> dict[str, Any]:
+        with self._opening():
+            return json.loads((self.folder / file).read_bytes())
 
     @contextmanager
     def _opening(self) -> Iterator[None]:

@@ -19,6 +19,8 @@ def old(tmp_path, monkeypatch):
     """The released version's workspace, without its cache."""
     shutil.unpack_archive(Path(__file__).with_name("version-1.zip"), folder := tmp_path / "old")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr("torch.amp.GradScaler", None)  # so that no network can be trained
     run = folder / "results" / "old" / "run.json"
     run.write_text(run.read_text().replace("SAMPLE", SAMPLE.as_posix()))

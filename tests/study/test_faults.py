@@ -100,7 +100,7 @@ def test_a_finished_count_leaves_no_estimate_standing(tmp_path, monkeypatch):
     monkeypatch.setattr(status, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     for done, total in [(1, 4), (3, 4), (4, 4), (50, 200), (100, 200)]:
         report("step", done, total)
-        said.append(file.read_text().partition("\t")[2])
+        said.append(file.read_text().split("\t")[1])
     assert said == ["", ", 3/4, 00:05 left", "", "", ", 100/200, 00:20 left"]
 
 

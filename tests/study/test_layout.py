@@ -23,7 +23,7 @@ MAY_IMPORT = {
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_imports_run_one_way(part):
     source = "".join(path.read_text("utf-8") for path in (PACKAGE / part).rglob("*.py"))
-    assert set(re.findall(r"from lib\.(\w+)", source)) <= {part, "errors", *MAY_IMPORT[part]}
+    assert set(re.findall(r"from lib\.(\w+)", source)) <= {part, "errors", "terminal", *MAY_IMPORT[part]}
 
 
 def test_the_studys_methods_need_only_their_method_cells():

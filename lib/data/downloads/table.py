@@ -92,6 +92,13 @@ def _glove(dimension: int, size: int, md5: str) -> File:
     )
 
 
+def _banking(split: str, size: int, sha256: str) -> File:
+    folder = "PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data"
+    source = Source(f"https://raw.githubusercontent.com/{folder}/{split}.csv", size, f"sha256:{sha256}")
+    name = f"banking77-{split}.csv"
+    return File(name, (source,), f"download {source.url} as {name}", aliases=(f"banking77/{split}.csv",))
+
+
 FILES = {
     "questions": _stacksample(
         "Questions.csv", 1_930_000_000, "Id,OwnerUserId,CreationDate,ClosedDate,Score,Title,Body", 1_264_216
@@ -102,4 +109,10 @@ FILES = {
     "glove-100": _glove(100, 134_300_434, "40ec481866001177b8cd4cb0df92924f"),
     "glove-200": _glove(200, 264_336_934, "59652db361b7a87ee73834a6c391dfc1"),
     "glove-300": _glove(300, 394_362_229, "29e9329ac2241937d55b852e8284e89b"),
+    "banking77-train": _banking(
+        "train", 839_073, "b06e26ac675513959a63135f11b94ea7786ed02da65db93a5650d8838cbc664b"
+    ),
+    "banking77-test": _banking(
+        "test", 239_961, "d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d"
+    ),
 }

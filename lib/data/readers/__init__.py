@@ -4,12 +4,13 @@ from .dump import is_dump
 from .hints import Hints, reading_with
 from .inspection import inspect_file, source_files
 from .markup import plain_text
-from .pair_rows import Pair, read_corpus, read_pairs
+from .pair_rows import Entry, Pair, read_corpus, read_entries, read_pairs
 from .question_rows import Question, read_questions
 from .tables import check_named_columns
 from .vector_lines import read_vectors
 
 __all__ = [
+    "Entry",
     "Hints",
     "Pair",
     "Question",
@@ -18,6 +19,7 @@ __all__ = [
     "is_dump",
     "plain_text",
     "read_corpus",
+    "read_entries",
     "read_pairs",
     "read_questions",
     "read_vectors",

@@ -13,7 +13,7 @@ NAMES = {
     "id": ("id", "questionid", "postid", "postlink", "qid", "idx"),
     "title": ("title", "questiontitle", "posttitle", "question", "summary"),
     "body": ("body", "questionbody", "postbody", "bodymarkdown", "text", "content", "description"),
-    "tags": ("tags", "questiontags", "tag", "tagname", "labels", "label"),
+    "tags": ("tags", "questiontags", "tag", "tagname", "labels", "label", "category", "intent"),
     "question1": ("question1", "sentence1", "text1", "q1"),
     "question2": ("question2", "sentence2", "text2", "q2"),
     "is_duplicate": ("isduplicate", "duplicate", "label"),
@@ -52,6 +52,8 @@ def find_columns(header: Sequence[Any]) -> dict[str, list[int]]:
         not_here = "label" if role == ("tags" if of_pairs else "is_duplicate") else None
         if name := next((name for name in NAMES[role] if name in stems and name != not_here), None):
             found[role] = [n for n, stem in enumerate(stems) if stem == name]
+    if not {"title", "question1"} & found.keys() and [spelled[n] for n in found.get("body", ())] == ["text"]:
+        found["title"] = found.pop("body")  # as in `text,label`: the text is the whole question
     return found
 
 

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lib.errors import StudyError
+
 from .columns import cell_flag, cell_id, cell_text
 from .dump import duplicate_links, is_dump
-from .markup import fold
+from .markup import fold, plain_text
 from .question_rows import is_list, read_questions
 from .tables import Record, Table, nonempty, open_table
 
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e-?\d+)?", re.I)
+BODY_CHARACTERS = 3000  # more than an encoder reads
 UNLABELLED = ("-1", "-1.0")
 
 
@@ -20,6 +23,27 @@ class Pair(NamedTuple):
     question1: str
     question2: str
     is_duplicate: bool
+
+
+class Entry(NamedTuple):
+    id: str
+    title: str
+    body: str = ""
+
+    @property
+    def text(self) -> str:
+        return f"{self.title} {self.body}" if self.body else self.title
+
+
+def read_entries(path: Path, dropped: Counter[str], bodies: bool) -> list[Entry]:
+    """What `read_corpus` gives, and with `bodies` the start of each question's body, as plain text."""
+    if not bodies:
+        return [Entry(*pair) for pair in read_corpus(path, dropped)]
+    if (table := open_table(path, Counter())).holds_pairs() or is_list(table):
+        raise StudyError(f"--bodies: {path} has no bodies, only a line of text for each question.")
+    table.require("body")
+    rows = read_questions(path, dropped, need_tags=False)
+    return [Entry(row.id, row.title, fold(plain_text(row.body))[:BODY_CHARACTERS]) for row in rows]
 
 
 def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair]:

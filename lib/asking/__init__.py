@@ -1,0 +1,1 @@
+"""Your own questions in; tags and duplicates out. The commands and the public API are built on this."""

@@ -1,0 +1,79 @@
+"""From a file to a saved tagger or matcher: the notebooks' `best` methods, without running a notebook."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from lib.data.readers.hints import checked_hints
+from lib.errors import StudyError
+from lib.matching import detection
+from lib.runs import beginning
+from lib.runs.planning import Plan, Request
+from lib.study import storage
+from lib.study.run import find_workspace
+from lib.study.workbench import Study
+
+EVERY_TAG = ("tags=1000", "vectors=derived")  # so many at most; no method here reads word vectors
+QUICK = ("best_recipe=frozen", "cross_pairs=0", "panel_models=none")
+TAGGING_SCORES = ["precision_at_1", "recall_at_5", "f1_at_threshold"]
+
+
+def learn(
+    name: str,
+    questions: str | os.PathLike | None = None,
+    pairs: str | os.PathLike | None = None,
+    workspace: str | os.PathLike | None = None,
+    *,
+    quick: bool = False,
+    settings: Iterable[str] = (),
+    device: str = "auto",
+    encoding: str | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    say: Callable[[str], None] = print,
+) -> dict[str, pd.DataFrame]:
+    """Train on a file, save the models as the run `name`, and return each task's scores on a held-back part.
+
+    `quick` trains no encoder. `settings` are as for `--set`, such as `["tags=50"]`.
+    """
+    if not (questions or pairs):
+        raise StudyError("There is nothing to learn from. Give --questions FILE, --pairs FILE, or both.")
+    request = Request(
+        find_workspace(workspace), name, "laptop", device=device, hints=checked_hints(encoding, columns or {})
+    )
+    request.questions, request.pairs = (Path(path) if path else None for path in (questions, pairs))
+    request.changes = (*EVERY_TAG, *QUICK * quick, *settings)
+    run, scores = Plan(request).prepare(say), {}
+    with storage.lock(run.folder):
+        study = beginning.begin(run, whole=True, say=say)
+        if questions:
+            scores["tagging"] = study.tagging.scores("prior", "best")[TAGGING_SCORES]
+        if (
+            "matching" in run.tasks
+            and study.matching.measured("best")
+            and study.matching.measured("best-detector")
+        ):
+            scores["matching"] = _matching_scores(study)
+        elif pairs:
+            raise StudyError(
+                f"{pairs} is too small to learn from: {next(iter(study.matching.skipped.values()))}."
+            )
+    return scores
+
+
+def _matching_scores(study: Study) -> pd.DataFrame:
+    """Beside the untrained matcher, and beside the prior, which says yes to every first result."""
+    matching, task = study.matching, detection.open_task(study.matching.test)
+    fitted, rows = matching.indexed("best-detector"), {}
+    untrained = fitted.but()
+    untrained.first, untrained.texts = fitted.first, fitted.texts  # type: ignore[attr-defined]
+    for name, ranker, detector in (("untrained", "sbert-raw", untrained), ("best", "best", fitted)):
+        with study.working():
+            first = task.first(detector.search(task.queries, 2))
+        scores = detection.scores(*first, task.has_duplicate.sum(), detector.threshold)  # type: ignore[attr-defined]
+        rows[name] = {"top1": matching.quality(ranker).value} | scores
+    rows = {"prior": {"average_precision": task.has_duplicate.mean()}} | rows
+    return pd.DataFrame.from_dict(rows, orient="index")[
+        ["top1", "average_precision", "f1", "calibration_error"]
+    ].rename_axis("method")
