@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from benchmarks.measure import Row, require, timed, timed_in_turn
 from lib.data.text import matching_words
 from lib.data.vectors import count_words
+from lib.matching.search import unit_rows
 from lib.neighbours import largest_products
 from lib.study.workbench import Study
 
@@ -69,3 +71,33 @@ def lexical_search(study: Study) -> Iterator[Row]:
     )
     require(np.allclose(hits.scores, theirs.scores, atol=1e-3), "the scores")
     yield Row("lexical-search", ours, peer, f"{len(corpus):,} questions; the same top ten scores")
+
+
+def encode(study: Study) -> Iterator[Row]:
+    """sentence-transformers' ONNX back end needs transformers 4, so its runtime is called here as it would call it."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+
+    texts, sbert = study.matching.validation.corpus[:3000], study.matching.method("sbert-raw")
+    stock = sbert.encoder.sentence_transformer()
+    sbert.embed(texts[:100])
+    ours, vectors = timed(lambda: sbert.embed(texts), 2)
+
+    def with_onnx(session: onnxruntime.InferenceSession) -> np.ndarray:
+        order, sums = np.argsort([-len(text) for text in texts]), []
+        for rows in np.array_split(order, len(texts) // 32):
+            batch = dict(
+                stock.tokenizer([texts[n] for n in rows], padding=True, truncation=True, return_tensors="np")
+            )
+            sums.append((session.run(None, batch)[0] * batch["attention_mask"][..., None]).sum(axis=1))
+        return unit_rows(np.concatenate(sums))[np.argsort(order)]
+
+    peers = {"encode": lambda: stock.encode(texts)}
+    for name, file in {"encode-onnx": "model.onnx", "encode-onnx-int8": "model_quantized.onnx"}.items():
+        session = onnxruntime.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
+        peers[name] = partial(with_onnx, session)
+    for name, peer in peers.items():
+        seconds, theirs = timed(peer, 2)
+        alike = (vectors * theirs).sum(axis=1).mean()
+        require(alike > 0.97, "the vectors")
+        yield Row(name, ours, seconds, f"{len(texts):,} questions; mean cosine with ours {alike:.4f}")

@@ -1,13 +1,18 @@
 """What the benchmarks share: the data, a stopwatch, and the row that each one returns."""
 
 import gc
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import psutil
+
 from lib.runs.planning import Plan, Request
+from lib.study import result_files
 from lib.study.run import find_workspace
 from lib.study.workbench import Study
 
@@ -37,6 +42,26 @@ def timed_in_turn(*works: Callable[[], Answer], repeats: int) -> list[tuple[floa
     """For a close race: the sides take turns, so that a slow spell of the machine falls on all of them."""
     rounds = [[timed(work, 1) for work in works] for _ in range(repeats)]
     return [min(tries, key=lambda each: each[0]) for tries in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def measuring(step: str, questions: int, own: bool = True) -> Iterator[None]:
+    """Time and peak memory, with that of child processes, or of those alone."""
+    me, peak, done = psutil.Process(), [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            with suppress(psutil.Error):
+                peak[0] = max(peak[0], sum(p.memory_info().rss for p in [me] * own + me.children()))
+
+    threading.Thread(target=watch, daemon=True).start()
+    start = time.perf_counter()
+    yield
+    done.set()
+    row = {"step": step, "questions": questions, "seconds": round(time.perf_counter() - start, 1)}
+    row["peak_gb"] = round(peak[0] / 1e9, 2)
+    print(row, flush=True)
+    result_files.record(find_workspace() / "results", "scale", [row])
 
 
 def require(agreement: object, what: str) -> None:

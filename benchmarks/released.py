@@ -31,7 +31,8 @@ QUESTION = "How do I get better at writing short stories?"
 
 def seconds(python: Path | str, *arguments: object, repeats: int = 1) -> float:
     line = [str(python), "-P", "-m", "lib", *map(str, arguments)]
-    environment = os.environ | {"THP_MEM_ALLOC_ENABLE": "1"}  # as both versions' notebooks have it
+    # As the notebooks of version 0.1.0 have it, whose published times `train` is compared with.
+    environment = os.environ | ({"THP_MEM_ALLOC_ENABLE": "1"} if "train" in arguments else {})
     return timed(lambda: subprocess.run(line, env=environment, check=True, stdout=sys.stderr), repeats)[0]
 
 
@@ -47,6 +48,9 @@ class Released:
                 "error: a cold run needs an empty cache. First run `question-study cache clear`."
             )
         peer = self._remembered("steps", self._scaled_steps) + self._theirs_warm()
+        study = laptop_study(self.data, self.workspace)
+        study.defined("06", "glove_trained")()  # version 0.1.0 has no such method, so it is made beforehand
+        study.cache.clear("pairs")
         note = "notebooks 01 to 09 in one run; the peer's steps are its published times, scaled by three timed here"
         yield Row("released-cold", self._ours_laptop(), peer, note)
 
@@ -67,7 +71,7 @@ class Released:
         """We load the `laptop` models, and the peer only its smaller ones of the sample."""
         if not (self.checkout / "results" / "sample" / "matcher").exists():
             seconds(self._python, "--profile=sample", f"--workspace={self.checkout}")
-        sides = {sys.executable: (self.workspace, "laptop"), self._python: (self.checkout, "sample")}
+        sides: dict = {sys.executable: (self.workspace, "laptop"), self._python: (self.checkout, "sample")}
         times = {}
         with tempfile.TemporaryDirectory() as folder:
             with (corpus := Path(folder, "corpus.txt")).open("w", encoding="utf-8") as file:

@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     parser.add_argument("--only", help="names of benchmarks, with commas between; the other rows are kept")
-    parser.add_argument("--peer-minutes", type=float, default=15, help="when `finetune` stops each peer")
+    parser.add_argument("--peer-minutes", type=float, default=5, help="when `finetune` stops the Trainer")
     parser.add_argument("--released", type=Path, metavar="DIR", help="a set-up checkout of commit 53d8a00")
     options = parser.parse_args()
     benchmarks: dict = {
@@ -30,7 +30,6 @@ def main() -> None:
         "finetune": partial(finetune.finetune, peer_minutes=options.peer_minutes),
         "encode": matching.encode,
         "sif": matching.sif,
-        "duplicates": matching.duplicates,
         "dense-search": matching.dense_search,
         "lexical-search": matching.lexical_search,
     }

@@ -6,41 +6,16 @@ The larger set repeats the real questions under new ids, so it is good for timin
 import argparse
 import csv
 import tempfile
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-
+from benchmarks.measure import measuring
 from lib.data import downloads
 from lib.data.readers import read_questions
 from lib.runs.planning import Plan, Request
-from lib.study import result_files
-from lib.study.run import find_workspace
 from lib.study.workbench import Study
 
 STEPS = 5  # of each network, after it has turned the whole training set into numbers
 NETWORKS = ("dense-small", "dense-2048", "lstm", "lstm-large", "lstm-pooled", "bert", "best")
-
-
-@contextmanager
-def measuring(step: str, questions: int) -> Iterator[None]:
-    me, peak, done = psutil.Process(), [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            peak[0] = max(peak[0], sum(p.memory_info().rss for p in [me, *me.children()] if p.is_running()))
-
-    threading.Thread(target=watch, daemon=True).start()
-    start = time.perf_counter()
-    yield
-    done.set()
-    row = {"step": step, "questions": questions, "seconds": round(time.perf_counter() - start, 1)}
-    row["peak_gb"] = round(peak[0] / 1e9, 2)
-    print(row, flush=True)
-    result_files.record(find_workspace() / "results", "scale", [row])
 
 
 def measure(data: Path, copies: int, folder: Path) -> None:

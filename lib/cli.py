@@ -1,7 +1,9 @@
 """The command line: its arguments, and how errors reach the user."""
 
 import argparse
+import atexit
 import errno
+import gc
 import re
 import signal
 import sys
@@ -141,6 +143,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
+    gc.set_threshold(100_000)  # collecting during imports, and at the exit, is a fifth of a short command
+    atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         encoding = "utf-8" if getattr(options, "csv", False) else None
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)

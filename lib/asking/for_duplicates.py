@@ -1,5 +1,6 @@
 """A saved matcher, put to a corpus of your own: a question's duplicates, and the groups within the corpus."""
 
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ from lib.data.readers.hints import checked_hints
 from lib.errors import StudyError
 from lib.matching import groups
 from lib.matching.detector import NEIGHBOURS, Detector
+from lib.matching.features import WordingFeatures
 from lib.matching.pair_reader import PairReader
 from lib.matching.reranker import Reranker
 from lib.matching.scripts import MULTILINGUAL, ByCharacters, knows
@@ -55,7 +57,7 @@ class QuestionMatcher:
         elif self._run:
             self._matcher.panel = [Sbert(load_encoder(member)) for member in settings["panel_models"]]
             self._matcher.load(self._run.folder / "matcher")
-        self.name, self.threshold = self._run and self._run.name, self._detector.threshold
+        self.name, self.threshold = self._run.name if self._run else None, self._detector.threshold
         self.dropped: dict[str, int] = {}  # rows of the corpus file that were left out, by reason
 
     def match(self, question: str, top: int = 5, confident: bool = False) -> Matches:
@@ -115,7 +117,7 @@ class QuestionMatcher:
         for entry, text in zip(self._entries, self._texts, strict=True):
             alike[text].append({"id": entry.id, "text": entry.title})
         known, unknown = ([text for text in alike if self._knows(text) == wanted] for wanted in (True, False))
-        labels = {}
+        labels: dict[str, int] = {}
         if known:
             with using(self._context):
                 labels.update(
@@ -128,7 +130,7 @@ class QuestionMatcher:
             )
             found = groups.link(Hits(positions, _guess(scores)), np.zeros((len(unknown), 1)), 0.5, 0)
             labels.update(zip(unknown, -1 - found, strict=True))
-        by_label = defaultdict(list)
+        by_label: dict[int, list] = defaultdict(list)
         for text, members in alike.items():
             by_label[labels[text]] += members
         return sorted((members for members in by_label.values() if len(members) > 1), key=len, reverse=True)
@@ -144,7 +146,9 @@ class QuestionMatcher:
         data = {"real": "Quora's pairs", "sample": "the sample"}.get(
             self._run.origin, pairs.name or "other pairs"
         )
-        note = f"The threshold was chosen on {data}, not on {corpus.name}, and may be off. Fit one with `learn`."
+        note = (
+            f"The threshold was chosen on {data}, not on {corpus.name}, and may be off. Fit one with `learn`."
+        )
         return "" if pairs == corpus.resolve() else note
 
     @property
@@ -160,6 +164,8 @@ class QuestionMatcher:
     def _indexed(self) -> Reranker:
         with using(self._context):
             indexed(self._matcher, self._texts, self._context.cache)
+        kept = self._context.cache.step("index rarity", _keep_rarity, self._texts)
+        self._matcher.wording.rarity = json.loads((kept / "rarity.json").read_bytes())
         self._detector.texts, self._detector.wording = self._texts, self._matcher.wording
         return self._matcher
 
@@ -236,6 +242,10 @@ def _opened(
     matcher = matcher_over(entries, name, workspace, sbert_model, bodies)
     matcher.dropped = dict(dropped)
     return matcher
+
+
+def _keep_rarity(folder: Path, corpus: list[str]) -> None:
+    (folder / "rarity.json").write_text(json.dumps(WordingFeatures(corpus).rarity), encoding="utf-8")
 
 
 def _guess(cosines: np.ndarray) -> np.ndarray:

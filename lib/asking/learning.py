@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from lib.data.readers.hints import checked_hints
@@ -63,17 +64,24 @@ def learn(
 
 
 def _matching_scores(study: Study) -> pd.DataFrame:
-    """Beside the untrained matcher, and beside the prior, which says yes to every first result."""
+    """Beside the untrained matcher, and beside the prior, which says yes to each of that one's first results."""
     matching, task = study.matching, detection.open_task(study.matching.test)
-    fitted, rows = matching.indexed("best-detector"), {}
-    untrained = fitted.but()
-    untrained.first, untrained.texts = fitted.first, fitted.texts  # type: ignore[attr-defined]
-    for name, ranker, detector in (("untrained", "sbert-raw", untrained), ("best", "best", fitted)):
-        with study.working():
-            first = task.first(detector.search(task.queries, 2))
-        scores = detection.scores(*first, task.has_duplicate.sum(), detector.threshold)  # type: ignore[attr-defined]
-        rows[name] = {"top1": matching.quality(ranker).value} | scores
-    rows = {"prior": {"average_precision": task.has_duplicate.mean()}} | rows
+    fitted = matching.fitted("best-detector")
+    with study.working():
+        (guessed, is_right), learned = (
+            task.first(detector.index(matching.test.corpus).search(task.queries, 2))
+            for detector in (fitted.but(), fitted)
+        )
+    answers = {
+        "prior": ("sbert-raw", np.full(len(guessed), is_right.mean()), is_right, 0),
+        "untrained": ("sbert-raw", guessed, is_right, fitted.but().threshold),
+        "best": ("best", *learned, fitted.threshold),
+    }
+    rows = {
+        name: {"top1": matching.quality(ranker).value}
+        | detection.scores(given, right, task.has_duplicate.sum(), cut)
+        for name, (ranker, given, right, cut) in answers.items()
+    }
     return pd.DataFrame.from_dict(rows, orient="index")[
         ["top1", "average_precision", "f1", "calibration_error"]
     ].rename_axis("method")

@@ -85,7 +85,7 @@ def match(options: Namespace) -> None:
             line = {"query": query.title, "matches": matches, "has_duplicate": has_duplicate}
             print(json.dumps({"id": query.id} | line if options.file else line))
         elif options.csv:
-            found = [each.values() for each in matches] or [[""] * 4]
+            found = [[*each.values()] for each in matches] or [[""] * 4]
             print_csv([query.id, query.title, str(has_duplicate).lower(), *each] for each in found)
         else:
             _print_matches(query, matches, has_duplicate, options.confident)

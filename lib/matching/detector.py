@@ -150,7 +150,7 @@ class Detector(Matcher):
             [],
             [],
         )
-        for row in np.flatnonzero((usable & (hits.scores > self.floor)).any(axis=1)):
+        for row in np.flatnonzero((usable & (hits.scores > self.floor)).any(axis=1)).tolist():
             others = np.flatnonzero(usable[row])[:NEIGHBOURS]
             found, cosines = hits.positions[row, others], hits.scores[row, others]
             meaning, rivals = (
@@ -191,7 +191,7 @@ class Detector(Matcher):
                 raise StudyError(f"{folder} holds a detector of a later format. Upgrade question-study.")
             integrity.verify(folder, FILES)
             arrays = load_file(folder / FILES[1])
-            vars(self).update({name: float(about[name]) for name in NUMBERS}, edits=EditModel())
+            self.__dict__.update({name: float(about[name]) for name in NUMBERS}, edits=EditModel())
             self.edits.weights = arrays["edits"]
             self.reader.weights = {
                 name[7:]: array for name, array in arrays.items() if name.startswith("reader.")

@@ -69,8 +69,11 @@ class Sbert(Matcher):
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are the corpus's embeddings, if they have been kept from an earlier time."""
         pieces = {piece.lstrip("▁Ġ").lower() for piece in self.encoder.tokenizer().get_vocab()}
-        self.vocabulary = pieces.union(*map(self._words, corpus))
-        self.corpus = self._blanked(corpus, self.embed(corpus) if vectors is None else vectors)
+        words = [*map(self._words, corpus)]
+        self.vocabulary = pieces.union(*words)
+        self.corpus = (self.embed(corpus) if vectors is None else vectors) * np.array([*map(bool, words)])[
+            :, None
+        ]
         return self
 
     def search(self, queries: Sequence[str], k: int) -> Hits:
@@ -101,7 +104,7 @@ class Sbert(Matcher):
 
     def _embed_lightly(self, texts: list[str]) -> dict[str, np.ndarray]:
         tokenizer, encoder = self._light
-        rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, {}
+        rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, dict[str, np.ndarray]()
         for _, alike in groupby(
             sorted(rows, key=lambda text: len(rows[text])), lambda text: len(rows[text]) // 16
         ):

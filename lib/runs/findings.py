@@ -69,6 +69,14 @@ def _values(reference: Path) -> dict[str, Any]:
         ),
         "recall": lambda name: f"{tagging[tagging['method'] == name]['recall_at_5'].mean():.1%}",
         "first": lambda name: f"{matching[matching['method'] == name]['top1'].mean():.1%}",
+        "replication": _table(summary.replication(reference)),
+        "replication_rule": claims.REPLICATION_RULE,
+        "replication_notes": [*map(_escaped, summary.replication_notes(reference))],
+        "made": (tests["verdict"] != "not tested").sum(),
+        "holm": tests["holm"].value_counts().to_dict(),
+        "detection": _scores(reference, "detection", ["split", "method"]),
+        "groups": _scores(reference, "groups", ["split", "method"]),
+        "domains": _scores(reference, "domains", ["task", "method", "score"]),
         "heading": heading,
         "lead": lead,
         "caveats": caveats,
@@ -76,6 +84,14 @@ def _values(reference: Path) -> dict[str, Any]:
         "verdict": lambda number: f"**{SAID.get(test(number)['verdict'], test(number)['verdict'])}**",
         "evidence": lambda number: _escaped(test(number)["evidence"]),
     }
+
+
+def _scores(reference: Path, name: str, keys: list[str]) -> str:
+    rows = result_files.read(reference, name).sort_values(keys[0], ascending=False, kind="stable")
+    numbers = rows.select_dtypes(float).map("{:.3f}".format, na_action="ignore").fillna("")
+    return _table(
+        rows[keys].join(numbers).rename(columns=lambda column: column.replace("_", " ").capitalize())
+    )
 
 
 def _filled(text: str) -> str:

@@ -74,6 +74,7 @@ def describe(study: Study) -> None:
         counts = {key: entry.about[key] for key in ("read", "dropped", "splits")}
         data[name] |= {"label": inputs.label(task), **counts}
     first = run.settings["seed"]
+    processor: dict = getattr(torch.cpu, "get_capabilities", dict)()  # which older versions of torch lack
     with editing(run) as content:
         content |= {
             "profile": run.profile,
@@ -89,7 +90,7 @@ def describe(study: Study) -> None:
             },
             "device": study.cache.device,
             "precision": str(precision_on(torch.device(study.cache.device))).removeprefix("torch."),
-            "processor": getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.processor()),
+            "processor": processor.get("cpu_name", platform.processor()),
             "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         }
 

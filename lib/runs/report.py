@@ -40,6 +40,8 @@ def page(run: Run, with_data: bool = True) -> str:
     return template.render(
         run=run,
         headlines=summary.headlines(run.folder),
+        replication=summary.replication(run.folder),
+        replication_notes=[claims.REPLICATION_RULE, *summary.replication_notes(run.folder)],
         claims=summary.claims(run.folder),
         anchors=set(re.findall(r'<span id="claim-([\w-]+)">', "".join(lessons.values()))),
         rule=claims.rule(run.settings["seeds"]),

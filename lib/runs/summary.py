@@ -11,6 +11,8 @@ from lib.study import reported, result_files
 from lib.study.records import FIRST_VERSION
 from lib.study.status import duration
 
+AFTER_HOLM = {"lost": ", but not after Holm's correction"}
+
 
 def headlines(folder: Path) -> list[tuple[str, pd.DataFrame]]:
     """A caption and a table of text for each task that has results."""
@@ -75,9 +77,36 @@ def _made_by(scores: pd.DataFrame) -> str:
 
 
 def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
-    return scores.apply(
-        lambda row: f"{row[score]:.3f} ({row[f'{ends}_low']:.3f} to {row[f'{ends}_high']:.3f})", axis=1
+    low, high = (
+        scores.get(f"{end}_over_seeds", scores[f"{ends}_{end}"])
+        .fillna(scores[f"{ends}_{end}"])
+        .map("{:.3f}".format)
+        for end in ("low", "high")
     )
+    return scores[score].map("{:.3f}".format) + " (" + low + " to " + high + ")"
+
+
+def replication(folder: Path) -> pd.DataFrame:
+    """A table of text: each figure of the reports beside ours."""
+    rows = result_files.read(folder, "replication")
+    if rows.empty:
+        return rows
+    ours = rows.apply(lambda row: "{ours:.3f} ({low:.3f} to {high:.3f})".format(**row), axis=1)
+    table = {
+        "Method": rows["method"],
+        "Score": rows["score"],
+        "The report": rows["report"].map("{:g}".format),
+    }
+    return pd.DataFrame(table | {"Ours": ours.where(rows["ours"].notna(), ""), "Verdict": rows["verdict"]})
+
+
+def replication_notes(folder: Path) -> list[str]:
+    """Why a figure differs or was not run, once for all the methods that share a reason."""
+    rows = result_files.read(folder, "replication")
+    by_reason = (
+        [] if rows.empty else rows[rows["verdict"] != "replicated"].groupby("reason", sort=False)["method"]
+    )
+    return [f"{', '.join(f'`{name}`' for name in names.unique())}: {reason}" for reason, names in by_reason]
 
 
 class Claim(NamedTuple):
@@ -100,7 +129,8 @@ def claims(folder: Path) -> list[Claim]:
             "Protocol": tests["protocol"],
             "Comparison": tests["comparison"],
             "Difference": tests.apply(difference, axis=1),
-            "Verdict": tests["verdict"],
+            "Verdict": tests["verdict"]
+            + tests.get("holm", pd.Series("", tests.index)).map(AFTER_HOLM).fillna(""),
         }
         notes = [
             *tests["evidence"].dropna().unique(),

@@ -312,7 +312,14 @@ class Board:
     def _all_seeds(self, name: str, label: str) -> list[Result]:
         experiment = self._experiment(name)
         by_seed = self._by_seed(experiment.method).items()
-        return [self._computed(name, label, seed, method, experiment.options) for seed, method in by_seed]
+        results = [self._computed(name, label, seed, method, experiment.options) for seed, method in by_seed]
+        for row in (row for result in results for row in result.rows if len(results) > 1):
+            if (
+                row.get("protocol", "clusters") == "clusters"
+            ):  # the headline score, with the seeds resampled too
+                pooled = self.estimate(results, row["split"])
+                row |= {"low_over_seeds": pooled.low, "high_over_seeds": pooled.high}
+        return results
 
     def _entry(self, name: str, method: Any, options: dict[str, Any]) -> Entry:
         work, *inputs = self.step(_keyable(method), **options)

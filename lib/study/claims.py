@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from lib.errors import StudyError
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
     from lib.study.workbench import Study
 
 MARGIN = 0.01
+REPLICATION_RULE = (
+    "A figure is replicated if the report's lies within our 95% interval, or ours within a tenth of the report's. "
+    "Otherwise it differs. It counts as not run if another encoder stood in for the report's."
+)
 
 
 def rule(seeds: int) -> str:
@@ -37,6 +42,28 @@ def verdict(difference: Estimate, claims_no_difference: bool = False) -> str:
     else:
         holds, fails = low > 0, high < 0
     return "holds" if holds else "fails" if fails else "inconclusive"
+
+
+def p_value(difference: Estimate, claims_no_difference: bool = False) -> float:
+    """One less the widest confidence at which the interval would still give a verdict."""
+    if difference.why_missing:
+        return np.nan
+    draws, margin = difference.draws, MARGIN * claims_no_difference
+    against = min((draws <= margin).sum(), (draws >= -margin).sum())
+    if claims_no_difference:
+        against = min(against, max((draws < -margin).sum(), (draws > margin).sum()))
+    return min(1.0, 2 * (against + 1) / (len(draws) + 1))
+
+
+def holm(p_values: np.ndarray, level: float = 0.05) -> np.ndarray:
+    """Which tests survive: the smallest of m must pass level / m, the next level / (m - 1), until one fails."""
+    order = np.argsort(p_values, kind="stable")
+    passes = p_values[order] <= level / np.arange(len(order), 0, -1)
+    return np.logical_and.accumulate(passes)[np.argsort(order)]
+
+
+def replicates(theirs: float, ours: Estimate) -> bool:
+    return ours.low <= theirs <= ours.high or abs(ours.value - theirs) <= theirs / 10
 
 
 class Claims:
@@ -73,6 +100,8 @@ class Claims:
             "caveat": caveat,
             "comparison": comparison,
             "statement": self.statements[claim],
+            "p_value": p_value(difference, claims_no_difference),
+            "holm": "",
         }
 
     def show(self, *claims: str) -> pd.DataFrame:
@@ -90,5 +119,8 @@ class Claims:
                     raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
                 self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
         rows = sorted(self.rows.values(), key=lambda row: list(self.statements).index(row["claim"]))
+        made = [row for row in rows if row["verdict"] != "not tested"]
+        for row, survives in zip(made, holm(np.array([row["p_value"] for row in made])), strict=True):
+            row["holm"] = "" if row["verdict"] == "inconclusive" else "survives" if survives else "lost"
         self.study.record("claims", rows)
         return pd.DataFrame(rows)

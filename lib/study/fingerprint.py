@@ -145,7 +145,9 @@ class _Describer:
             for name, *attributes in meaning.globals
             if name in function.__globals__
         ]
-        inside = [(at, name) for at, name in meaning.imports if at.startswith("lib.") and at not in BOOKKEEPING]
+        inside = [
+            (at, name) for at, name in meaning.imports if at.startswith("lib.") and at not in BOOKKEEPING
+        ]
         used += [getattr(import_module(at), name) for at, name in inside]
         enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
         return [meaning.digest, self([function.__defaults__, function.__kwdefaults__, enclosed, used])]

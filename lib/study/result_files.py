@@ -21,6 +21,7 @@ KEYS = {
     "domains": ["data", "task", "method", "score"],
     "replication": ["task", "method", "score"],
     "benchmarks": ["name"],
+    "finetune": ["method", "seconds"],
     "scale": ["step", "questions"],
     "skipped": ["task", "method"],
 }

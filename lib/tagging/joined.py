@@ -103,5 +103,5 @@ class Joined(Tagger):
     def load(cls, folder: Path) -> Self:
         parts = saved.read(folder)
         tagger = cls(parts.neural, parts.linear)
-        vars(tagger).update(parts._asdict())
+        tagger.__dict__.update(parts._asdict())
         return tagger

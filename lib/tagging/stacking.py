@@ -22,8 +22,8 @@ def named(questions: Questions, tags: tuple[str, ...]) -> np.ndarray:
     """For each question and tag, the share of the tag's words in the title, and that in the whole text."""
     parts = defaultdict(list)
     for column, tag in enumerate(tags):
-        for word in (words := set(tagging_words(tag))):
-            parts[word].append((column, 1 / len(words)))
+        for word in (of_tag := set(tagging_words(tag))):
+            parts[word].append((column, 1 / len(of_tag)))
     shares = np.zeros((len(questions), len(tags), 2), np.float32)
     for row, title, text in zip(shares, questions.table["title"], questions.table["text"], strict=True):
         for view, words in enumerate(map(tagging_words, (title, f"{title} {text[:BODY_CHARACTERS]}"))):

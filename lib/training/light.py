@@ -10,11 +10,11 @@ from scipy.special import erf, softmax
 FEW = 64  # texts; up to so many are read here, and on any other path in float32
 BERT = ("attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense")
 MPNET = tuple(f"attention.attn.{letter}" for letter in "qkvo")
-# For each family: the names of its attention's layers and of the norm after them, and its first position.
+# For each family: the names of its attention's layers and of the norm after them, and how it counts positions.
 FAMILIES = {
-    "bert": (BERT, "attention.output.LayerNorm", 0),
-    "roberta": (BERT, "attention.output.LayerNorm", 2),
-    "mpnet": (MPNET, "attention.LayerNorm", 2),
+    "bert": (BERT, "attention.output.LayerNorm", False),
+    "roberta": (BERT, "attention.output.LayerNorm", True),
+    "mpnet": (MPNET, "attention.LayerNorm", True),
 }
 
 
@@ -37,10 +37,12 @@ class LightEncoder:
         self, tokens: np.ndarray, is_token: np.ndarray, is_second: np.ndarray | bool = False
     ) -> np.ndarray:
         """The last layer's state of each token."""
-        (query, key, value, output), norm, first = FAMILIES[self.config["model_type"]]
+        (query, key, value, output), norm, skips_padding = FAMILIES[self.config["model_type"]]
         (count, length), heads = tokens.shape, self.config["num_attention_heads"]
         states = self.weight("embeddings.word_embeddings.weight")[tokens * is_token]
-        states = states + self.weight("embeddings.position_embeddings.weight")[first : first + length]
+        counts = (tokens != 1) & is_token  # RoBERTa's kin give no position to their padding token
+        positions = 1 + counts * counts.cumsum(axis=1) if skips_padding else np.arange(length)
+        states = states + self.weight("embeddings.position_embeddings.weight")[positions]
         bias = np.where(is_token, 0, -np.inf).astype(np.float32)[:, None, None, :]
         if self.config["model_type"] == "mpnet":
             by_distance = self.weight("encoder.relative_attention_bias.weight")[_distance_buckets(length)]

@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,19 +68,23 @@ class Pretrained:
             return SentenceTransformer(str(self.folder), device=device(), model_kwargs=options)
 
     def light(self, trained: dict[str, np.ndarray] | None = None) -> LightEncoder:
-        """The same in NumPy, for a model that `light.can_run`. A weight is read when it is first used."""
-        from safetensors import safe_open
-
+        """The same in NumPy, for a model that `is_plain`, with any `trained` weights in the place of its own."""
         from lib.training.light import LightEncoder
 
+        # The library would copy each weight, which for a large model takes longer than using it.
         with self._opening():
-            file = safe_open(self.folder / "model.safetensors", "np")
+            file = np.asarray(np.memmap(self.folder / "model.safetensors", np.uint8, "r"))
+            start = 8 + int(file[:8].view("<u8")[0])
+            header = json.loads(file[8:start].tobytes())
 
-        @cache
         def weight(name: str) -> np.ndarray:
-            return np.asarray(
-                trained[name] if trained and name in trained else file.get_tensor(name), np.float32
-            )
+            if trained and name in trained:
+                return trained[name].astype(np.float32)
+            with self._opening():
+                first, last = header[name]["data_offsets"]
+                return np.require(
+                    file[start + first : start + last].view("<f4").reshape(header[name]["shape"]), None, "A"
+                )
 
         return LightEncoder(self.settings("config.json"), weight)
 

@@ -5,10 +5,11 @@ import torch
 
 from lib.data.questions import Questions
 from lib.errors import StudyError
-from lib.matching import protocols
+from lib.matching import protocols, sentence
 from lib.matching.reranker import Reranker
 from lib.matching.search import NOTHING
 from lib.matching.sentence import Sbert
+from lib.study.cache import Cache
 from lib.study.definitions import defined
 from lib.tagging.encoders import PerTagEncoder
 from lib.tagging.network import NetworkTagger
@@ -81,33 +82,43 @@ def test_noise_and_empty_text_match_nothing(encoder):
     assert np.isfinite(hits.scores).all()
 
 
-def test_embeddings_in_groups_equal_the_librarys_own(encoder, pair_splits):
-    texts, sbert = ["", "owl " * 900, *pair_splits["test"].corpus[:40]], Sbert(encoder)
-    np.testing.assert_allclose(sbert.embed(texts), sbert.network.encode(texts), atol=1e-5)
+@pytest.mark.parametrize(
+    ("count", "precision", "within"), [(9, "bfloat16", 1e-5), (70, "float32", 1e-5), (70, "bfloat16", 0.01)]
+)
+def test_embeddings_equal_the_librarys_own(encoder, pair_splits, monkeypatch, count, precision, within):
+    monkeypatch.setenv("QUESTION_STUDY_PRECISION", precision)
+    texts = ["", " Café ", "owl " * 900, *pair_splits["test"].corpus[:count]]
+    found = Sbert(encoder).embed(texts)
+    np.testing.assert_allclose(found, encoder.sentence_transformer().encode(texts), atol=within)
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), 1, atol=1e-5)
 
 
-@pytest.mark.parametrize("change", [None, "damage", "fine-tuning"])
-def test_interrupted_encoding_goes_on_unless_its_pieces_no_longer_hold(
-    encoder, tmp_path, monkeypatch, change
-):
-    texts, sbert, encoded = ["owls", "do owls swim", "is tea hot", "why is the sky blue"], Sbert(encoder), []
+@pytest.mark.parametrize("change", [None, "a flipped bit", "no database", "fine-tuning"])
+def test_no_text_is_encoded_twice_unless_its_vector_no_longer_holds(encoder, tmp_path, monkeypatch, change):
+    texts, sbert = ["owls", "do owls swim", "is tea hot", "why is the sky blue"], Sbert(encoder)
+    monkeypatch.setattr(sentence, "FEW", 0)
 
     def interrupt(done, total):
         if done == 3:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), using(Context(checkpoints=tmp_path, progress=interrupt)):
+    with pytest.raises(KeyboardInterrupt), using(Context(cache=Cache(tmp_path), progress=interrupt)):
         sbert.embed(texts)
-    if change == "damage":
-        for path in tmp_path.iterdir():
-            path.write_bytes(path.read_bytes()[:-4] + b"oops")
-    elif change:
+    (store,) = tmp_path.glob("embeddings-*/*.db")
+    content = store.read_bytes()
+    assert b"owls" not in content
+    if change == "fine-tuning":
         [*sbert.network.parameters()][5].data[0] += 0.01
-    unbroken, encode = sbert.embed(texts), sbert.encode
-    monkeypatch.setattr(sbert, "encode", lambda group, batch: encoded.extend(group) or encode(group, batch))
-    with using(context := Context(checkpoints=tmp_path)):
+    elif change == "no database":
+        store.write_bytes(b"oops" + content[4:])
+    elif change:
+        for vector in sbert.embed(texts):
+            content = content.replace(vector[:2].tobytes(), bytes(8))
+        store.write_bytes(content)
+    unbroken, counts = sbert.embed(texts), []
+    with using(context := Context(cache=Cache(tmp_path), progress=lambda done, total: counts.append(done))):
         np.testing.assert_array_equal(sbert.embed(texts), unbroken)
-    assert encoded == (texts if change else texts[3:]) and (context.resumed_seconds > 0) == (not change)
+    assert counts == ([1, 3, 4] if change else [4]) and (context.shared_seconds > 0) == (not change)
 
 
 class Oracle:

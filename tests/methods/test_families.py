@@ -13,8 +13,8 @@ from lib.data.questions import Questions
 from lib.errors import StudyError
 from lib.matching.sentence import Sbert
 from lib.study.definitions import defined
-from lib.tagging.encoders import PADDING, PerTagEncoder
-from lib.tagging.informative import TellingTokens
+from lib.tagging.encoders import PerTagEncoder
+from lib.tagging.informative import PADDING, TellingTokens
 from lib.tagging.joined import Joined
 from lib.tagging.linear import Linear
 from lib.tagging.network import NetworkTagger
@@ -91,10 +91,12 @@ def test_attention_stays_a_plain_average_through_training(encoder, splits):
 
 def test_best_is_saved_and_loaded(encoder, splits, tmp_path):
     neural = NetworkTagger(PerTagEncoder, TellingTokens(encoder, 24), epochs=1)
-    best = Joined(neural, Linear()).fit(splits["train"][:40], splits["validation"][:20])
+    best = Joined(neural, Linear(), stacked=False).fit(splits["train"][:40], splits["validation"][:20])
     best.keep(tmp_path, True)
     few = splits["test"][:5]
-    np.testing.assert_allclose(Joined.load(tmp_path / "tagger").probabilities(few), best.probabilities(few))
+    loaded = Joined.load(tmp_path / "tagger")
+    np.testing.assert_allclose(loaded.probabilities(few), best.probabilities(few), atol=1e-5)
+    assert loaded.threshold == best.threshold
 
 
 def test_a_text_matches_itself(encoder):

@@ -165,4 +165,4 @@ def test_the_most_telling_words_that_fit_are_kept_in_their_order():
         {"a": 1, "b": 5, "c": 3, "d": 9, "e": 4},
         {"a": [1], "b": [2, 2], "c": [3], "d": [4], "e": [5, 5]},
     )
-    assert telling_tokens("d", "c a d b b e unknown", 3, values, tokens) == [3, 2, 2]
+    assert telling_tokens("d", "c a d b b e unknown", 3, values, tokens.get) == [3, 2, 2]

@@ -85,12 +85,25 @@ def test_on_a_gpu_only_a_large_network_without_recurrence_gets_half_precision(mo
     networks = [torch.nn.Linear(1000, 1001), torch.nn.LSTM(400, 400), torch.nn.Linear(2, 2)]
     chosen = [precision.precision_for(network, torch.device("cuda")) for network in networks]
     assert chosen == [torch.bfloat16, torch.float32, torch.float32]
-    assert precision.precision_for(networks[0], torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_cpu_gets_bfloat16_only_where_it_has_the_instructions_or_is_told_to(monkeypatch, native):
+    def chosen():
+        networks = [torch.nn.Linear(1000, 1001), torch.nn.LSTM(4, 4), torch.nn.Linear(2, 2)]
+        return [precision.precision_for(each, torch.device("cpu")) == torch.bfloat16 for each in networks]
+
+    monkeypatch.delenv(precision.VARIABLE, raising=False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert chosen() == [native, native, False]
+    monkeypatch.setenv(precision.VARIABLE, "float32" if native else "bfloat16")
+    assert chosen() == [not native, not native, False]
 
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
 def test_half_precision_holds_for_one_networks_forward_pass_alone(monkeypatch, half):
-    network, seen = torch.nn.Sequential(torch.nn.Linear(1, 1)), set()
+    torch.manual_seed(0)
+    network, seen, last = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)), set(), set()
     network[0].register_forward_hook(lambda layer, inputs, output: seen.add(output.dtype))
 
     def loss(network, rows):
@@ -98,7 +111,8 @@ def test_half_precision_holds_for_one_networks_forward_pass_alone(monkeypatch, h
         assert output.dtype == torch.float32
         return (output - 3).square().mean()
 
+    network[1].register_forward_hook(lambda layer, inputs, output: last.add(output.dtype))
     monkeypatch.setattr(loop, "precision_for", lambda *_: half)
     loop.train(network, 1, loss, loop.Recipe(150, 1, rate=0.1))
-    assert seen == {half}
+    assert seen == {half} and last == {torch.float32}
     assert network(torch.ones(1, 1)).item() == pytest.approx(3, abs=0.1) and seen == {half, torch.float32}

@@ -78,7 +78,11 @@ def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys):
             json.loads(text)[key]
             for text in (capsys.readouterr().out, (old / f"{arguments[0]}.json").read_text())
         )
-        assert now == [pytest.approx(answer, abs=1e-4) for answer in then]
+        kept = [{name: answer[name] for name in then[0]} for answer in now]
+        assert kept == [pytest.approx(answer, abs=1e-4) for answer in then]
+        assert main([*arguments, "--confident", f"--workspace={workspace}"]) == 2
+        said = capsys.readouterr().err
+        assert "without a threshold" in said and "question-study learn" in said
 
 
 def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_its_results(old):
@@ -115,9 +119,11 @@ def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, m
     before = set((workspace := imported(old)).glob("data/cache/*-*/"))
     assert main([f"--workspace={workspace}", "--only=04,08"]) == 0
     computed = {path.name[:-17] for path in set(workspace.glob("data/cache/*-*/")) - before}
-    assert computed <= {"matcher-sif"}
+    assert computed <= {"matcher-sif", "glove-trained"}
     claims = [pd.read_csv(folder / "results/old/claims.csv") for folder in (old, workspace)]
-    np.testing.assert_allclose(claims[0]["difference"], claims[1]["difference"])
+    both = claims[0].merge(claims[1], on=["claim", "protocol", "comparison"])
+    assert len(both) > 25
+    np.testing.assert_allclose(both["difference_x"], both["difference_y"])
     assert "results of question-study 0.1.0" in (workspace / "results/old/report/index.html").read_text(
         "utf-8"
     )

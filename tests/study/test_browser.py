@@ -70,7 +70,7 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
     page.get_by_text("Python 3 | Idle").wait_for()
     page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
     forms = page.locator(".jupyter-widgets.widget-vbox")
-    forms.nth(4).wait_for()
+    forms.nth(5).wait_for()
     expect = playwright.expect
 
     def ask(form, question):
@@ -84,12 +84,14 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
     assert forms.locator("img, script, mjx-container").count() == 0
     ask(forms.nth(1), "Why does my cat drop toys in her water bowl?")
 
-    forms.nth(2).locator(".noUi-handle").press("ArrowLeft")
-    expect(forms.nth(2).locator("thead")).to_contain_text("α = 0.00079", timeout=60_000)
-    before = forms.nth(3).locator("tbody").inner_text()
-    forms.nth(3).locator("input[type=number]").fill("1")
-    forms.nth(3).locator("input[type=number]").press("Enter")
-    expect(forms.nth(3).locator("tbody")).not_to_have_text(before, use_inner_text=True, timeout=60_000)
+    ask(forms.nth(2), "Which painter founded the Bauhaus?")
+    expect(forms.nth(2).locator("thead")).to_contain_text("It has no duplicate", timeout=60_000)
+    forms.nth(3).locator(".noUi-handle").press("ArrowLeft")
+    expect(forms.nth(3).locator("thead")).to_contain_text("α = 0.00079", timeout=60_000)
+    before = forms.nth(4).locator("tbody").inner_text()
+    forms.nth(4).locator("input[type=number]").fill("1")
+    forms.nth(4).locator("input[type=number]").press("Enter")
+    expect(forms.nth(4).locator("tbody")).not_to_have_text(before, use_inner_text=True, timeout=60_000)
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
     page.get_by_role("heading", name="Tags").last.evaluate("heading => heading.scrollIntoView()")
     keep(page, "ask")
@@ -106,7 +108,7 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
         )
         page.wait_for_timeout(3000 if os.environ.get("SCREENSHOTS") else 500)
         assert width < 1024 or page.locator(".study-answer").evaluate_all(OVERFLOWING) == 0
-        for number in (0, 3):
+        for number in (0, 2, 4):
             forms.nth(number).evaluate("form => form.scrollIntoView()")
             keep(page, f"ask-{width}-{theme}-{number}")
 

@@ -49,6 +49,10 @@ def data(tmp_path):
         (f"--questions {SAMPLE / 'Questions.csv'} --only 05", "--pairs FILE"),
         ("tag hello", "question-study run --only 04"),
         ("tag hello --name absent", "no run named absent"),
+        ("learn --quick", "--name RUN"),
+        ("learn --name mine", "nothing to learn from"),
+        ("tag hello --top 0", "at least 1"),
+        ("duplicates nowhere.csv", "nowhere.csv"),
         ("cache export", "needs a FILE"),
         ("cache export out.zip", "no run yet"),
         (f"cache import {SAMPLE / 'Tags.csv'}", "not a whole export"),
@@ -161,9 +165,10 @@ assert "torch" not in sys.modules
 
 
 def test_the_time_left_follows_the_speed_seen():
-    pace = Pace({"01": 100, "02": 100, "03": 200, "04": 50})
-    assert pace.left("01", 40, 10) == (410, False)
-    assert pace.left("01", 150, 50) == (750, True)
+    pace = Pace({"01": 100, "02": 100, "03": 200, "04": 50}, jobs=2)
+    assert pace.left({"01": (40, 10), "02": (10, 0)}) == (200, False)
+    assert pace.left({"01": (150, 50)}) == (375, True)
     pace.finish("01", 300)
     pace.finish("02", 5)  # cached
-    assert pace.left("03", 100, 0) == (650, False)
+    assert pace.left({"03": (100, 0)}) == (325, False)
+    assert pace.left({"03": (100, 500)}) == (500, False)  # a step can't be shared out

@@ -13,7 +13,7 @@ from lib.runs import notebooks
 from lib.study.definitions import defined
 from lib.study.run import find_workspace
 
-LESSONS = notebooks.select()[:8]
+LESSONS = [path for path in notebooks.select() if path.stem != "09_ask"]
 # For each exercise, edits that turn its solution into mistakes that students make.
 MISTAKES = {
     "closest_overlap": [("len(a | b)", "len(a)"), ("max(", "min("), ("len(a | b)", "(len(a) + len(b))")],
@@ -59,6 +59,12 @@ MISTAKES = {
         (".Vh[:k]", ".Vh[::-1][:k]"),
     ],
     "differs_in_numbers": [("\\d+", "\\d"), ("set(", "list("), ("!=", ">")],
+    "threshold_for_precision": [
+        ("confidence >= cut", "confidence > cut"),
+        (">= precision", "> precision"),
+        ("min(enough", "max(enough"),
+        ("np.inf", "1"),
+    ],
     "sign_flip_p_value": [
         ("np.abs((signs * differences).mean(axis=1))", "(signs * differences).mean(axis=1)"),
         ("axis=1", "axis=0"),

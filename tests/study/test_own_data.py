@@ -32,6 +32,7 @@ def test_pairs_alone_choose_the_matching_notebooks():
         "07",
         "08",
         "09",
+        "10",
     ]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from lib.study.claims import Claims, verdict
+from lib.study.claims import Claims, holm, p_value, verdict
 from lib.study.display import paragraph
 from lib.study.statistics import Estimate, ratio, spread
 
@@ -68,3 +68,16 @@ def test_a_handful_of_cases_gives_no_verdict():
         "sbert-best", "clusters", "a less b", ratio(np.ones(3), np.ones(1)) - ratio(np.zeros(3), np.ones(1))
     )
     assert claims.show("sbert-best")["verdict"].item() == "not tested"
+
+
+def test_holms_correction_on_paper():
+    # Sorted, they must pass 0.0125, 0.0167, 0.025 and 0.05. The third fails, and so the fourth does too.
+    assert holm(np.array([0.04, 0.01, 0.03, 0.016])).tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize("no_difference", [False, True])
+@pytest.mark.parametrize("centre", [-0.03, -0.012, 0, 0.002, 0.006, 0.012, 0.03])
+def test_a_p_value_is_small_just_where_there_is_a_verdict(centre, no_difference):
+    difference = Estimate(centre, np.random.default_rng(0).normal(centre, 0.0025, 2000))
+    decided = verdict(difference, no_difference) != "inconclusive"
+    assert (p_value(difference, no_difference) < 0.05) == decided

@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, pair_confusion_matrix
+from sklearn.neural_network import MLPClassifier
+
+from lib.data.pairs import Pairs, with_clusters
+from lib.matching import detection, groups
+from lib.matching.pair_reader import PairReader
+from lib.matching.search import Hits
+from lib.study.statistics import average_precision
+from lib.training import light
+from lib.training.hub import load_encoder
+from lib.training.small_network import SmallNetwork
+
+
+def test_the_open_protocol_on_paper():
+    rows = [("a", "b", True), ("b", "c", True), ("d", "e", False), ("a", "e", False), ("e", "f", False)]
+    task = detection.open_task(
+        Pairs(with_clusters(pd.DataFrame(rows, columns=["question1", "question2", "is_duplicate"])))
+    )
+    assert task.queries == ["a", "b", "d", "e"] and task.has_duplicate.tolist() == [True, True, False, False]
+    # The corpus is b, c, e, f. The queries b and e find themselves first, which doesn't count.
+    hits = Hits(
+        np.array([[2, 0], [0, 1], [2, 3], [2, -1]]), np.array([[0.6, 0.5], [1, 0.8], [0.7, 0.1], [1, 0]])
+    )
+    scores, right = task.first(hits)
+    assert scores.tolist() == [0.6, 0.8, 0.7, 0] and right.tolist() == [False, True, False, False]
+    assert detection.best_threshold(scores, right, 2) == 0.8
+    assert detection.scores(scores, right, 2, 0.7) == pytest.approx(
+        {"average_precision": 0.5, "f1": 0.5, "recall_at_precision_80": 0.5, "calibration_error": 1.5 / 4}
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_average_precision_and_pairwise_f1_equal_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    confidence = random.integers(0, 12, 90) / 11
+    right = random.random(90) < confidence
+    has_one = right | (random.random(90) < 0.1)
+    wanted = average_precision_score(right, confidence) * right.sum() / has_one.sum()
+    assert detection.scores(confidence, right, has_one.sum(), 0.5)["average_precision"] == pytest.approx(
+        wanted
+    )
+    area = average_precision(confidence, right, has_one, np.arange(90) // 2)
+    assert area.value == pytest.approx(wanted) and area.low < wanted < area.high
+
+    ours, theirs = random.integers(0, 9, (2, 40))
+    (_, wrong), (missed, both) = pair_confusion_matrix(theirs, ours)
+    assert groups.pairwise_f1(ours, theirs) == pytest.approx(2 * both / (2 * both + wrong + missed))
+
+
+def test_one_wrong_pair_does_not_chain_two_groups():
+    positions = np.array([[1, 2], [0, 2], [3, 1], [2, 0], [-1, -1]])
+    probabilities = np.array([[0.9, 0.1], [0.9, 0.7], [0.95, 0.6], [0.95, 0.1], [0, 0]])
+    assert groups.link(Hits(positions, probabilities), np.ones((5, 1)), 0.5, 0).tolist() == [1, 1, 3, 3, 4]
+    assert len(set(groups.link(Hits(positions, probabilities), np.ones((5, 1)), 0.3, 0))) == 2
+    assert len(set(groups.link(Hits(positions, probabilities), np.eye(5), 0.3, 0.7))) == 5
+
+
+def test_a_small_network_answers_as_scikit_learns_does(monkeypatch):
+    features, fitted, fit = np.random.default_rng(0).normal(3, 5, (600, 3)), [], MLPClassifier.fit
+    monkeypatch.setattr(MLPClassifier, "fit", lambda self, x, y: fitted.append((self, x)) or fit(self, x, y))
+    ours = SmallNetwork.fit(features, features[:, 0] * features[:, 1] > 9, 4, 0, copies=2).log_odds(features)
+    theirs = [np.diff(each.predict_log_proba(inputs))[:, 0] for each, inputs in fitted]
+    np.testing.assert_allclose(ours, np.mean(theirs, axis=0), atol=1e-2)
+
+
+def test_a_cross_encoder_learns_and_answers_alike_with_and_without_torch(pair_splits, monkeypatch):
+    monkeypatch.setenv("QUESTION_STUDY_PRECISION", "float32")
+    encoder, rows = (
+        load_encoder("sentence-transformers/all-MiniLM-L6-v2"),
+        pair_splits["test"].rows[: light.FEW + 6],
+    )
+    pairs = list(zip(rows["question1"], rows["question2"], strict=True))
+    assert not PairReader(encoder, 0).fit(rows)(pairs).any()
+    reader = PairReader(encoder, 64).fit(pair_splits["train"].rows)
+    many, labels = reader(pairs), rows["is_duplicate"].to_numpy()
+    assert many[labels].mean() > many[~labels].mean()
+    np.testing.assert_allclose(reader([pair[::-1] for pair in pairs[:9]]), many[:9], atol=1e-3)
