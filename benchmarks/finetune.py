@@ -27,7 +27,7 @@ from lib.training.pretrained import Pretrained, quieten
 
 TARGET = 0.80
 CHECKED = 500  # validation questions; all of them would take longer than the race
-RATES, TRIAL_SECONDS = (1e-4, 3e-4, 1e-3), 30
+RATES, TRIAL_SECONDS = (1e-4, 3e-4, 1e-3), 20
 
 
 class Finished(Exception):
@@ -53,7 +53,7 @@ class Race:
                 raise Finished
 
 
-def finetune(study: Study, peer_minutes: float = 5) -> Iterator[Row]:
+def finetune(study: Study, peer_minutes: float = 2) -> Iterator[Row]:
     train, validation = study.tagging.train, study.tagging.validation[:CHECKED]
     tagger = study.tagging.method("best").neural.but(epochs=0.25)  # a short race wants a short warm-up
     encoder, tokens = tagger.reader.encoder, tagger.reader.length

@@ -19,7 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     parser.add_argument("--only", help="names of benchmarks, with commas between; the other rows are kept")
-    parser.add_argument("--peer-minutes", type=float, default=5, help="when `finetune` stops the Trainer")
+    parser.add_argument("--peer-minutes", type=float, default=2, help="when `finetune` stops the Trainer")
     parser.add_argument("--released", type=Path, metavar="DIR", help="a set-up checkout of commit 53d8a00")
     options = parser.parse_args()
     benchmarks: dict = {

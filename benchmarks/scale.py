@@ -6,6 +6,7 @@ The larger set repeats the real questions under new ids, so it is good for timin
 import argparse
 import csv
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.measure import measuring
@@ -18,7 +19,7 @@ STEPS = 5  # of each network, after it has turned the whole training set into nu
 NETWORKS = ("dense-small", "dense-2048", "lstm", "lstm-large", "lstm-pooled", "bert", "best")
 
 
-def measure(data: Path, copies: int, folder: Path) -> None:
+def measure(data: Path, copies: int, folder: Path, networks: Sequence[str]) -> None:
     posts = list(read_questions(downloads.find("questions", data) or data))[:30_000]
     with (folder / "posts.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
@@ -37,7 +38,7 @@ def measure(data: Path, copies: int, folder: Path) -> None:
         tagger = tagging.method(name)
         with measuring(name, size):
             tagger.fit(train, few).probabilities(few)
-    for name in NETWORKS:
+    for name in networks:
         tagger = tagging.method(name)
         tagger = getattr(tagger, "neural", tagger)
         tagger.set_params(epochs=0, min_steps=STEPS, checks=1)
@@ -48,10 +49,11 @@ def measure(data: Path, copies: int, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
-    data = parser.parse_args().data
+    parser.add_argument("--no-networks", action="store_true", help="only preparation, KNN and `linear`")
+    options = parser.parse_args()
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
-            measure(data, copies, Path(folder))
+            measure(options.data, copies, Path(folder), () if options.no_networks else NETWORKS)
 
 
 if __name__ == "__main__":

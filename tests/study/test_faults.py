@@ -63,16 +63,18 @@ def start(preamble, *arguments):
 
 @pytest.mark.parametrize("sent", ["SIGINT", "SIGKILL"])
 def test_no_kernel_outlives_its_run(tmp_path, sent):
-    note = tmp_path / "kernel"
-    cell = (
-        f"import os, time, pathlib; pathlib.Path({str(note)!r}).write_text(str(os.getpid())); time.sleep(300)"
-    )
-    preamble = "import pathlib; from lib.runs import notebooks\n"
-    preamble += f"notebooks.NOTEBOOKS = pathlib.Path({str(with_notebook(tmp_path / 'lessons', cell))!r})"
-    with start(preamble, "--workspace", tmp_path) as run:
-        kernel = psutil.Process(int(wait_for(lambda: note.exists() and note.read_text())))
+    cell = f"import os, time; open(os.path.join({str(tmp_path)!r}, f'kernel-{{os.getpid()}}'), 'w'); time.sleep(300)"
+    lessons = with_notebook(tmp_path / "lessons", cell)
+    shutil.copy(lessons / "03_lesson.ipynb", lessons / "02_lesson.ipynb")
+    preamble = f"import pathlib; from lib.runs import notebooks; notebooks.NOTEBOOKS = pathlib.Path({str(lessons)!r})"
+    with start(preamble, "--workspace", tmp_path, "--jobs=2") as run:
+        wait_for(lambda: len([*tmp_path.glob("kernel-*")]) == 2)
+        kernels = [psutil.Process(int(path.name[7:])) for path in tmp_path.glob("kernel-*")]
         run.send_signal(getattr(signal, sent))
-        wait_for(lambda: not kernel.is_running() or kernel.status() == psutil.STATUS_ZOMBIE, 60)
+        wait_for(
+            lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in kernels),
+            60,
+        )
         if sent == "SIGINT":
             assert run.wait(60) == 130 and "Traceback" not in run.stderr.read()
 
