@@ -16,6 +16,7 @@ from filelock import Timeout
 from lib import __version__
 from lib.study import storage
 from lib.study.fingerprint import UnknownCode, fingerprint, plain_digest
+from lib.training import memory
 from lib.training.context import Context, current, using
 
 ABOUT = "entry.json"
@@ -131,6 +132,8 @@ class Cache:
         timer = Timer()
         with using(context), timer.running():
             facts = build(output) or {}
+        if timer.seconds > 1:
+            memory.release()
         files = {path.relative_to(output).as_posix(): checksum(path) for path in files_in(output)}
         about = {"step": name, **vars(timer), "device": self.device, "files": files, **facts}
         about["version"] = __version__

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lib.training import memory
 from lib.training.context import current
 
 
@@ -22,6 +23,7 @@ class VectorStore:
 
     def get(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
         """The step is charged the time that these vectors took, whoever computed them."""
+        memory.release()  # a model is opened next, for the texts that are not found
         found, context = {}, current()
         for table in self._opened():
             with self._forgiving():
