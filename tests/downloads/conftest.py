@@ -46,6 +46,7 @@ def bodies():
         "/pairs/1": zipped(glue),
         "/glove/1": zipped({f"glove.6B.{size}d.txt": f"the {size}\n" for size in (50, 100, 200, 300)}),
     }
+    served |= {f"/banking77-{split}/0": b"text,category\nWhere is it?,card\n" for split in ("train", "test")}
     for size in (50, 100, 200, 300):
         served[f"/glove-{size}/0"] = gzip.compress(f"1 1\nthe {size}\n".encode())
     return served

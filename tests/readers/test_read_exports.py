@@ -182,6 +182,11 @@ def test_records_that_are_passed_over_are_counted(save):
     assert dropped == {"no title": 1, "in another list": 1}
 
 
+def test_a_lone_text_column_is_the_question_and_a_category_is_one_tag(save):
+    (question,) = read_questions(save("a.csv", "Text,Category\nWhere is my card?,card arrival\n"))
+    assert question == ("1", "Where is my card?", "", ("card arrival",))
+
+
 def test_the_options_on_the_command_line(save, capsys):
     path = str(save("a.csv", "Тема;text;Вид\nКак дела;Тело;общий вопрос\n".encode("cp1251")))
     named = ["inspect", path, "--json", "--encoding", "cp1251", "--column", "tags=вид"]

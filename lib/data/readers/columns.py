@@ -52,8 +52,10 @@ def find_columns(header: Sequence[Any]) -> dict[str, list[int]]:
         not_here = "label" if role == ("tags" if of_pairs else "is_duplicate") else None
         if name := next((name for name in NAMES[role] if name in stems and name != not_here), None):
             found[role] = [n for n, stem in enumerate(stems) if stem == name]
-    if not {"title", "question1"} & found.keys() and [spelled[n] for n in found.get("body", ())] == ["text"]:
-        found["title"] = found.pop("body")  # as in `text,label`: the text is the whole question
+    # In `text,label` the text is the whole question. Beside any other column, it may be only the body.
+    others = {n for n, name in enumerate(spelled) if name}.difference(*found.values())
+    if found.keys() - {"id"} == {"body", "tags"} and not others and spelled[found["body"][0]] == "text":
+        found["title"] = found.pop("body")
     return found
 
 
