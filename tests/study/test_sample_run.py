@@ -16,7 +16,6 @@ from safetensors.numpy import load_file, save
 
 import lib
 from lib.cli import main
-from lib.matching import sentence
 from lib.runs import manifest, notebooks, publish
 from lib.study.definitions import defined
 from lib.study.run import CHECKOUT, SAMPLE, stored_run
@@ -165,17 +164,15 @@ def test_tagging_from_python(workspace):
     assert np.isfinite([tag["probability"] for tags in tagger.tag_many(["", "zzqq"]) for tag in tags]).all()
 
 
-def test_match_works_with_no_run_and_then_encodes_only_the_query(tmp_path, capsys, monkeypatch):
+def test_match_works_with_no_run_and_then_encodes_only_the_query(tmp_path, capsys):
     (corpus := tmp_path / "corpus.txt").write_text("Why is the sky blue?\nHow do I descale a kettle?\n")
     arguments = ["match", "removing limescale from kettles", f"--corpus={corpus}", f"--workspace={tmp_path}"]
     assert main([*arguments, "--json", "--top=1"]) == 0
     assert [match["id"] for match in json.loads(capsys.readouterr().out)["matches"]] == ["2"]
-    encoded, lightly = [], sentence.zip_longest
-    monkeypatch.setattr(
-        sentence, "zip_longest", lambda *rows, **how: encoded.extend(rows) or lightly(*rows, **how)
-    )
+    (kept,) = tmp_path.glob("data/cache/index-*/vectors.npy")
+    written = kept.stat().st_mtime_ns
     assert main(arguments) == 0 and "descale" in capsys.readouterr().out
-    assert len(encoded) == 1
+    assert [path.stat().st_mtime_ns for path in tmp_path.glob("data/cache/index-*/vectors.npy")] == [written]
 
 
 def test_a_caption_names_the_panel(workspace, monkeypatch):
