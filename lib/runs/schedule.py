@@ -12,7 +12,7 @@ from lib.runs.execution import Execution
 
 # These only read what the others compute, so they wait for them. Any order would give the same results.
 AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05"}
-MEMORY_FOR_TWO = 7.5e9
+MEMORY_FOR_TWO = 11e9
 HELP_AFTER = 3  # seconds; a notebook that computes for so long is not reading the cache
 
 
