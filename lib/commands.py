@@ -117,10 +117,7 @@ def publish(options: Namespace) -> None:
         raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
     usual = None if options.name else stored_run(find_workspace(options.workspace), "laptop")
     chosen = usual or _last_run(options)
-    publish.publish(chosen, CHECKOUT)
-    print(
-        f"Published {chosen.name} to notebooks/, figures/reference/, results/reference/, docs/ and README.md."
-    )
+    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.")
 
 
 def course(options: Namespace) -> None:

@@ -27,7 +27,7 @@ Everything else runs with the exercises unsolved. Hand in the saved notebooks.
 def copy_notebooks(folder: Path, without: set[str]) -> list[Path]:
     """Write the notebooks that `folder` lacks. One that is there may hold someone's work, and stays."""
     written = []
-    for source in notebooks.select(tasks=set(TASK_INPUTS) - without):
+    for source in notebooks.with_pieces(set(TASK_INPUTS) - without):
         if not (target := folder / source.name).exists():
             notebooks.write(target, notebooks.blank(source, without))
             written.append(target)

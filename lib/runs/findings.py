@@ -1,10 +1,11 @@
-"""The pages that give an account of the reference run: docs/findings.md, and two blocks of the README."""
+"""The account of the published results: docs/findings.md, two blocks of the README and a cell of notebook 08."""
 
 import re
 import textwrap
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import pandas as pd
 from jinja2 import StrictUndefined, Template
 from tabulate import tabulate
@@ -18,20 +19,68 @@ SAID = {"inconclusive": "is inconclusive", "not tested": "is not tested"}
 def documents(checkout: Path) -> dict[Path, str]:
     """The pages as they should read."""
     reference, readme = checkout / "results" / "reference", checkout / "README.md"
-    values = _values(reference)
+    values = _values(reference) | {"stored": _stored(checkout / "results" / "thorough")}
     source = Path(__file__).with_suffix(".md.jinja").read_text(encoding="utf-8")
     words: Any = Template(source, undefined=StrictUndefined).make_module(values)
     text = readme.read_text(encoding="utf-8")
     for name, block in {"found": _filled(words.summary()), "headline": values["headline"]}.items():
         if found := re.search(rf"<!-- {name} -->\n(.*?)<!-- /{name} -->", text, re.DOTALL):
             text = f"{text[: found.start(1)]}{block}\n\n{text[found.end(1) :]}"
-    return {readme: text, checkout / "docs" / "findings.md": _filled(words.page()) + "\n"}
+    lesson = notebooks.read(path := checkout / "notebooks" / "08_findings.ipynb")
+    for cell in (cell for cell in lesson.cells if "stored" in notebooks.tags(cell)):
+        cell.source = _filled(words.cell())
+    return {
+        readme: text,
+        checkout / "docs" / "findings.md": _filled(words.page()) + "\n",
+        path: nbformat.writes(lesson) + "\n",
+    }
+
+
+def _common(folder: Path) -> dict[str, Any]:
+    """What the template takes from either profile. A table without rows is empty text."""
+
+    def score(task: str, column: str, name: str) -> str:
+        rows = result_files.read(folder, task).query("split == 'test' and method == @name")
+        rows = rows[rows["protocol"] == "clusters"] if "protocol" in rows else rows
+        return f"{rows[column].mean():.1%}"
+
+    return {
+        "recall": lambda name: score("tagging", "recall_at_5", name),
+        "first": lambda name: score("matching", "top1", name),
+        "tests": _table(summary.tests(folder)),
+        "made": result_files.read(folder, "claims").get("difference", pd.Series()).count(),
+        "replication": _table(summary.replication(folder)),
+        "replication_notes": [*map(_escaped, summary.replication_notes(folder))],
+    }
+
+
+def _stored(folder: Path) -> dict[str, Any]:
+    tests, beyond = (result_files.read(folder, table) for table in ("claims", "beyond"))
+
+    def test(comparison: str, protocol: str = "fair") -> dict[str, str]:
+        row = tests[(tests["comparison"] == comparison) & (tests["protocol"] == protocol)].iloc[0].fillna("")
+        notes = {part: _escaped(row[part]) for part in ("evidence", "caveat")}
+        return {"lead": _lead(row), "verdict": _verdict(row), **notes}
+
+    return _common(folder) | {
+        "pieces": [name[:2] for name in manifest.read(folder).get("pieces", ())],
+        "test": test,
+        "rivals": result_files.read(folder, "rivals").to_dict("records"),
+        "beyond": lambda experiment: beyond[beyond["experiment"] == experiment].to_dict("records"),
+    }
+
+
+def _lead(row: pd.Series) -> str:
+    side = "ahead" if row["difference"] >= 0 else "behind"
+    return f"{side} by {abs(row['difference']):.3f} ({row['low']:+.3f} to {row['high']:+.3f})"
+
+
+def _verdict(row: pd.Series) -> str:
+    return f"**{SAID.get(row['verdict'], row['verdict'])}**"
 
 
 def _values(reference: Path) -> dict[str, Any]:
     about, tests = manifest.read(reference), result_files.read(reference, "claims")
-    tagging = result_files.read(reference, "tagging").query("split == 'test'")
-    matching = result_files.read(reference, "matching").query("split == 'test' and protocol == 'clusters'")
     experiments = notebooks.experiments()
     section: dict[str, pd.DataFrame] = {}  # the tests of the claim whose heading came last
 
@@ -43,19 +92,13 @@ def _values(reference: Path) -> dict[str, Any]:
     def test(number: int) -> pd.Series:
         return section["tests"].iloc[min(number, len(section["tests"]) - 1)]
 
-    def lead(number: int) -> str:
-        row = test(number)
-        side = "ahead" if row["difference"] >= 0 else "behind"
-        return f"{side} by {abs(row['difference']):.3f} ({row['low']:+.3f} to {row['high']:+.3f})"
-
     def caveats() -> str:
         sentences = (
             part for text in section["tests"]["caveat"].dropna() for part in re.split(r"(?<=\.) ", text)
         )
         return _escaped(" ".join(dict.fromkeys(sentences)))
 
-    tables = summary.claims(reference)
-    return {
+    return _common(reference) | {
         "profile": about["profile"],
         "machine": about["machine"],
         "rule": claims.rule(len(about["seeds"])),
@@ -64,24 +107,16 @@ def _values(reference: Path) -> dict[str, Any]:
         "headline": "\n\n".join(
             f"{_escaped(text)}\n\n{_table(rows)}" for text, rows in summary.headlines(reference)
         ),
-        "tests": _table(
-            pd.concat({claim.name: claim.tests for claim in tables}, names=["Claim"]).reset_index(0)
-        ),
-        "recall": lambda name: f"{tagging[tagging['method'] == name]['recall_at_5'].mean():.1%}",
-        "first": lambda name: f"{matching[matching['method'] == name]['top1'].mean():.1%}",
-        "replication": _table(summary.replication(reference)),
         "replication_rule": claims.REPLICATION_RULE,
-        "replication_notes": [*map(_escaped, summary.replication_notes(reference))],
-        "made": (tests["verdict"] != "not tested").sum(),
         "holm": tests["holm"].value_counts().to_dict(),
         "detection": _scores(reference, "detection", ["split", "method"]),
         "groups": _scores(reference, "groups", ["split", "method"]),
         "domains": _scores(reference, "domains", ["task", "method", "score"]),
         "heading": heading,
-        "lead": lead,
+        "lead": lambda number: _lead(test(number)),
         "caveats": caveats,
         "gap": lambda number: summary.difference(test(number)) or "unknown",
-        "verdict": lambda number: f"**{SAID.get(test(number)['verdict'], test(number)['verdict'])}**",
+        "verdict": lambda number: _verdict(test(number)),
         "evidence": lambda number: _escaped(test(number)["evidence"]),
     }
 

@@ -21,7 +21,11 @@ ONE_TASK = {
     "05": "matching",
     "06": "matching",
     "10": "matching",
+    "11": "tagging",
+    "12": "tagging",
+    "13": "matching",
 }
+PIECES = ("11", "12", "13", "14")  # what `thorough` runs; another profile runs them only when asked
 # With glibc, freed tensors are kept for the next step, in huge pages. Networks then train a fifth faster or more.
 KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
@@ -30,12 +34,14 @@ KEEP_MEMORY = {
 }
 
 
-def select(only: str | None = None, tasks: Collection[str] = tuple(TASK_INPUTS)) -> list[Path]:
-    """The notebooks in order: all that these tasks have, or those numbered in `only`, as in "02,05"."""
+def select(
+    only: str | None = None, tasks: Collection[str] = tuple(TASK_INPUTS), profile: str = "laptop"
+) -> list[Path]:
+    """The notebooks in order: the profile's for these tasks, or those numbered in `only`, as in "02,05"."""
     every = {path.name[:2]: path for path in sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb"))}
     possible = [number for number in every if ONE_TASK.get(number) in (None, *tasks)]
     if only is None:
-        return [every[number] for number in possible]
+        return [every[number] for number in possible if (number in PIECES) == (profile == "thorough")]
     wanted = {part.strip().partition("_")[0].zfill(2) for part in only.split(",")}
     for number in sorted(wanted - set(possible)):
         why = (
@@ -45,6 +51,10 @@ def select(only: str | None = None, tasks: Collection[str] = tuple(TASK_INPUTS))
         )
         raise StudyError(f"--only {number}: {why}. Choose from {', '.join(possible)}.")
     return [every[number] for number in sorted(wanted)]
+
+
+def with_pieces(tasks: Collection[str] = tuple(TASK_INPUTS)) -> list[Path]:
+    return [*select(tasks=tasks), *select(tasks=tasks, profile="thorough")]
 
 
 def read(path: Path) -> NotebookNode:

@@ -22,11 +22,12 @@ from lib.data.readers.locating import locate
 from lib.errors import StudyError
 from lib.study import storage
 from lib.study.fingerprint import plain_digest
-from lib.study.run import BANKING, SAMPLE, TASK_INPUTS, Run, Source, find_run, stored_run
+from lib.study.run import BANKING, SAMPLE, STORED_PIECES, TASK_INPUTS, Run, Source, find_run, stored_run
 from lib.study.settings import load_settings
 
 GLOVE_SIZES = (50, 100, 200, 300)
 TEXT_FILES = ("questions", "tags", "pairs")
+THOROUGH_RUN = "thorough-run"  # results/thorough holds what was published
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Plan:
             raise StudyError(f"--data {request.data}: there is no such folder.")
         if request.name is not None:
             check_name(request.name)
+            if request.workspace / "results" / request.name.lower() == STORED_PIECES:
+                raise StudyError(f"--name {request.name}: only `publish` writes there. Choose another name.")
         if request.vectors:
             source_files(request.vectors)  # refuses a file that is missing, or isn't data
         with reading_with(request.hints):
@@ -150,11 +153,12 @@ class Plan:
 
     def _name(self, run: Run) -> str:
         """The profile's name, with a suffix for other settings or other data."""
-        earlier = stored_run(run.workspace, self.profile)
+        plain = {"thorough": THOROUGH_RUN}.get(self.profile, self.profile)
+        earlier = stored_run(run.workspace, plain)
         usual = run.origin == ("sample" if self.profile == "sample" else "real") and not self.request.vectors
         name_is_free = earlier is None or (_texts(earlier) == _texts(run) and not earlier.is_imported)
         if usual and name_is_free and run.settings == load_settings(self.profile):
-            return self.profile
+            return plain
         own = self.request.questions or self.request.pairs
         stem = re.sub(r"[^a-z0-9]+", "-", own.name.partition(".")[0].lower()).strip("-")[:24] if own else ""
         vectors = run.sources.get("vectors")

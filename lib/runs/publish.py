@@ -1,4 +1,4 @@
-"""`question-study publish`: a finished run becomes the reference, in the notebooks and the docs."""
+"""`question-study publish`: a finished run goes into the notebooks, the stored results and the docs."""
 
 import shutil
 from pathlib import Path
@@ -7,18 +7,65 @@ from nbformat import NotebookNode, v4
 
 from lib.errors import StudyError
 from lib.runs import findings, manifest, notebooks
-from lib.study import storage
+from lib.study import piece_files, storage
 from lib.study.run import Run, stored_run
 from lib.study.settings import load_settings
 
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
+MADE_FROM = (
+    "settings",
+    "data",
+    "commit",
+    "versions",
+    "models",
+    "device",
+    "precision",
+    "processor",
+    "machine",
+)
 
 
-def publish(run: Run, checkout: Path) -> None:
-    if run.settings != load_settings("laptop") or run.origin != "real" or "vectors" in run.sources:
+def publish(run: Run, checkout: Path) -> str:
+    """Return what was published."""
+    profile = "thorough" if run.profile == "thorough" else "laptop"
+    if run.settings != load_settings(profile) or run.origin != "real" or "vectors" in run.sources:
         raise StudyError(
-            f"The reference is an unchanged `laptop` run on the real data, and {run.name} isn't. Choose with --name."
+            f"Only an unchanged `laptop` or `thorough` run on the real data is published, and {run.name} isn't one. "
+            "Choose with --name."
         )
+    published = (_pieces if profile == "thorough" else _reference)(run, checkout)
+    for path, text in findings.documents(checkout).items():
+        storage.write_text(path, text)
+    return published
+
+
+def _pieces(run: Run, checkout: Path) -> str:
+    """Those that the run has executed. What was published of the others stays."""
+    about, stored = manifest.read(run.folder), checkout / "results" / "thorough"
+    paths = [path for path in notebooks.select(profile="thorough") if path.stem in about.get("code", {})]
+    if not paths:
+        raise StudyError(f"{run.name} has finished none of the notebooks {', '.join(notebooks.PIECES)}.")
+    made = {key: value for key, value in about.items() if key in MADE_FROM}
+    for path, notebook in {path: _filled(path, run, run) for path in paths}.items():
+        number = path.name[:2]
+        tables = {table: piece_files.rows_of(run.pieces, table, number) for table in piece_files.TABLES}
+        piece_files.replace(stored, number, tables)
+        if (items := piece_files.items(run.pieces, number)).exists():
+            shutil.copy(items, stored)
+        (figures := checkout / "figures" / "thorough").mkdir(parents=True, exist_ok=True)
+        for figure in run.figures.glob(f"{number}_*"):
+            shutil.copy(figure, figures)
+        notebooks.write(checkout / "notebooks" / path.name, notebook)
+    pieces = manifest.read(stored).get("pieces", {}) | {path.stem: made for path in paths}
+    storage.write_json(
+        stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": pieces}
+    )
+    for lock in stored.glob(".*.lock"):
+        lock.unlink()
+    return f"the notebooks {', '.join(path.name[:2] for path in paths)}, with results/thorough/ and figures/thorough/"
+
+
+def _reference(run: Run, checkout: Path) -> str:
     sample = stored_run(run.workspace, "sample")
     if sample is None or sample.origin != "sample":
         raise StudyError("Cells that print questions take the sample's output. First run --profile sample.")
@@ -33,8 +80,7 @@ def publish(run: Run, checkout: Path) -> None:
         shutil.copytree(run.figures, partial, ignore=shutil.ignore_patterns(".*", "edited"))
     for path, notebook in filled.items():
         notebooks.write(checkout / "notebooks" / path.name, notebook)
-    for path, text in findings.documents(checkout).items():
-        storage.write_text(path, text)
+    return "the notebooks, with results/reference/ and figures/reference/"
 
 
 def _filled(path: Path, run: Run, sample: Run) -> NotebookNode:

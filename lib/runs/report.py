@@ -13,10 +13,10 @@ from pygments.formatters import HtmlFormatter
 from lib.runs import notebooks, summary
 from lib.study import claims, storage
 from lib.study.display import paragraph
-from lib.study.run import Run
+from lib.study.run import STORED_PIECES, Run
 
 FORMULA = re.compile(r"```.*?```|`[^`]*`|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
-LEFT_OUT = {"colab", "solution", "answer"}  # the page is for projecting
+LEFT_OUT = {"colab", "solution", "answer", "stored"}  # it is for projecting, and opens with what is stored
 WITHHELD = "*This output quotes the data, and is left out. `question-study run` fills it in.*"
 
 
@@ -26,7 +26,7 @@ def write_report(run: Run) -> Path:
 
 
 def page(run: Run, with_data: bool = True) -> str:
-    executed = [run.folder / "notebooks" / path.name for path in notebooks.select()]
+    executed = [run.folder / "notebooks" / path.name for path in notebooks.with_pieces()]
     exporter = HTMLExporter(
         template_name="basic",
         exclude_input_prompt=True,
@@ -37,13 +37,18 @@ def page(run: Run, with_data: bool = True) -> str:
         path.stem: _lesson(path, run.figures, with_data, exporter) for path in executed if path.exists()
     }
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
+    pieces = run.pieces if run.pieces.exists() or run.origin == "own" else STORED_PIECES
     return template.render(
         run=run,
         headlines=summary.headlines(run.folder),
         replication=summary.replication(run.folder),
         replication_notes=[claims.REPLICATION_RULE, *summary.replication_notes(run.folder)],
         claims=summary.claims(run.folder),
-        anchors=set(re.findall(r'<span id="claim-([\w-]+)">', "".join(lessons.values()))),
+        are_stored=pieces == STORED_PIECES,
+        pieces_replication=summary.replication(pieces),
+        pieces_notes=summary.replication_notes(pieces),
+        pieces_claims=summary.claims(pieces),
+        anchors=set(re.findall(r'<span id="((?:claim|piece)-[\w-]+)">', "".join(lessons.values()))),
         rule=claims.rule(run.settings["seeds"]),
         lessons=lessons,
         paragraph=paragraph,
@@ -62,11 +67,12 @@ def _lesson(path: Path, figures: Path, with_data: bool, exporter: HTMLExporter) 
         formulas.append(convert(found[found.lastindex], display="block" if found[1] else "inline"))
         return f"FORMULA{len(formulas) - 1}X"
 
+    kind = "piece" if path.name[:2] in notebooks.PIECES else "claim"
     notebook.metadata.pop("widgets", None)  # their state would go into the page as a script
     notebook.cells = [cell for cell in notebook.cells if notebooks.tags(cell).isdisjoint(LEFT_OUT)]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            anchors = "".join(f'<span id="claim-{claim}"></span>' for claim in notebooks.claims_of(cell))
+            anchors = "".join(f'<span id="{kind}-{claim}"></span>' for claim in notebooks.claims_of(cell))
             cell.source = f"{anchors}\n\n{FORMULA.sub(set_aside, cell.source)}"
         elif "shows-data" in notebooks.tags(cell) and not with_data:
             cell.outputs = [v4.new_output("display_data", {"text/markdown": WITHHELD})]

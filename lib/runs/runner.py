@@ -19,7 +19,7 @@ from lib.study.run import COURSE_MARKER, TASK_INPUTS, Run, choose_device, models
 from lib.study.status import StatusLine, duration
 from lib.training import hub
 
-WITH_ENCODERS = ("04", "05", "09", "10")
+WITH_ENCODERS = ("04", "05", "09", "10", "12", "13")
 
 
 def dry_run(plan: Plan, only: str | None) -> None:
@@ -30,12 +30,12 @@ def dry_run(plan: Plan, only: str | None) -> None:
         print(f"Reads {name} from {path}")
     needed = downloads.describe(plan.to_fetch, plan.raw) + hub.describe(models_of(plan.settings, plan.tasks))
     print("Downloads:", *needed or ["none"], sep="\n  ")
-    _say_time(plan, notebooks.select(only, plan.tasks), choose_device(plan.request.device))
+    _say_time(plan, notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device))
 
 
 def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
-    chosen, device = notebooks.select(only, plan.tasks), choose_device(plan.request.device)
-    if plan.profile == "paper":
+    chosen, device = notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device)
+    if plan.profile in ("thorough", "paper"):
         _say_time(plan, chosen, device)
     hub.fetch(models_of(plan.settings, plan.tasks), print)
     run, jobs = plan.prepare(), jobs or schedule.jobs_for(plan.profile, device)
@@ -56,7 +56,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         guard.release()
     for row in result_files.read(run.folder, "skipped").itertuples():
         print(f"The {row.task} method {row.method} was skipped: {row.reason}.")
-    print(f"\n{summary.headline_text(run.folder)}")
+    print(f"\n{summary.headline_text(run.folder)}{summary.tests_text(run.pieces)}")
     print(f"Figures: {run.figures}\nTables:  {run.folder}\nReport:  {report.write_report(run)}")
     if run.origin == "sample":
         print(

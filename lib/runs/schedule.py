@@ -11,7 +11,7 @@ import psutil
 from lib.runs.execution import Execution
 
 # These only read what the others compute, so they wait for them. Any order would give the same results.
-AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05"}
+AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05", "12": "11"}
 MEMORY_FOR_TWO = 11e9
 HELP_AFTER = 3  # seconds; a notebook that computes for so long is not reading the cache
 
@@ -19,7 +19,7 @@ HELP_AFTER = 3  # seconds; a notebook that computes for so long is not reading t
 def jobs_for(profile: str, device: str) -> int:
     """Larger models leave no memory for a second notebook, and one notebook keeps a GPU busy."""
     has_room = cores() > 1 and psutil.virtual_memory().total > MEMORY_FOR_TWO
-    return 2 if has_room and device == "cpu" and profile in ("sample", "laptop") else 1
+    return 2 if has_room and device == "cpu" and profile != "paper" else 1
 
 
 def cores() -> int:

@@ -94,6 +94,7 @@ def replication(folder: Path) -> pd.DataFrame:
     ours = rows.apply(lambda row: "{ours:.3f} ({low:.3f} to {high:.3f})".format(**row), axis=1)
     table = {
         "Method": rows["method"],
+        **({"Model": rows["model"]} if "model" in rows else {}),
         "Score": rows["score"],
         "The report": rows["report"].map("{:g}".format),
     }
@@ -120,6 +121,17 @@ def difference(test: pd.Series) -> str:
     return (
         "" if pd.isna(test["difference"]) else "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**test)
     )
+
+
+def tests(folder: Path) -> pd.DataFrame:
+    """A table of text: every test of every claim."""
+    tables = {claim.name: claim.tests for claim in claims(folder)}
+    return pd.concat(tables, names=["Claim"]).reset_index(0) if tables else pd.DataFrame()
+
+
+def tests_text(folder: Path) -> str:
+    table = tests(folder)
+    return f"{tabulate(table, 'keys', showindex=False, disable_numparse=True)}\n\n" if len(table) else ""
 
 
 def claims(folder: Path) -> list[Claim]:

@@ -173,7 +173,7 @@ class Board:
         experiment = self._experiment(name)
         return {
             seed: self._entry(name, method, experiment.options).about["training"]["seconds"]
-            for seed, method in self._by_seed(experiment.method).items()
+            for seed, method in self._by_seed(name).items()
         }
 
     def record(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
@@ -244,24 +244,28 @@ class Board:
             self._defined[moment] = definitions.experiment(self.name, name, self.study.given)
         return self._defined[moment]
 
-    def _by_seed(self, method: Any) -> dict[int, Any]:
+    def _seeds_of(self, name: str) -> int:
+        return self.study.settings["seeds"]
+
+    def _by_seed(self, name: str) -> dict[int, Any]:
         """A copy for each training seed. A method that draws no random numbers is run once."""
+        method = self._experiment(name).method
         first, settings = self.study.settings["seed"], method.get_params() if is_estimator(method) else {}
         seeds = {
-            name: value
-            for name, value in settings.items()
-            if name.split("__")[-1] == "seed" and isinstance(value, int)
+            key: value
+            for key, value in settings.items()
+            if key.split("__")[-1] == "seed" and isinstance(value, int)
         }
         later = {
-            first + n: clone(method).set_params(**{name: value + n for name, value in seeds.items()})
-            for n in range(1, self.study.settings["seeds"] if seeds else 1)
+            first + n: clone(method).set_params(**{key: value + n for key, value in seeds.items()})
+            for n in range(1, self._seeds_of(name) if seeds else 1)
         }
         return {first if seeds else self.study.run.settings["seed"]: method} | later
 
     def _key(self, name: str) -> str:
         experiment = self._experiment(name)
         try:
-            methods = self._by_seed(experiment.method).values()
+            methods = self._by_seed(name).values()
             return fingerprint([self.step(_keyable(method), **experiment.options) for method in methods])
         except UnknownCode:
             return os.urandom(8).hex()
@@ -269,7 +273,7 @@ class Board:
     def _listing(self, name: str) -> variants.Listing:
         experiment, settings = self._experiment(name), self.study.settings
         more = {key: settings[key] for key in SPLIT_BY[self.name]} | experiment.options
-        return variants.listing(experiment.method, **more, seeds=len(self._by_seed(experiment.method)))
+        return variants.listing(experiment.method, **more, seeds=len(self._by_seed(name)))
 
     @property
     def _packaged(self) -> Board:
@@ -311,7 +315,7 @@ class Board:
 
     def _all_seeds(self, name: str, label: str) -> list[Result]:
         experiment = self._experiment(name)
-        by_seed = self._by_seed(experiment.method).items()
+        by_seed = self._by_seed(name).items()
         results = [self._computed(name, label, seed, method, experiment.options) for seed, method in by_seed]
         for row in (row for result in results for row in result.rows if len(results) > 1):
             if (

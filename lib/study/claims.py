@@ -62,6 +62,12 @@ def holm(p_values: np.ndarray, level: float = 0.05) -> np.ndarray:
     return np.logical_and.accumulate(passes)[np.argsort(order)]
 
 
+def mark_holm(rows: list[dict[str, Any]]) -> None:
+    made = [row for row in rows if row["verdict"] != "not tested"]
+    for row, survives in zip(made, holm(np.array([row["p_value"] for row in made])), strict=True):
+        row["holm"] = "" if row["verdict"] == "inconclusive" else "survives" if survives else "lost"
+
+
 def replicates(theirs: float, ours: Estimate) -> bool:
     return ours.low <= theirs <= ours.high or abs(ours.value - theirs) <= theirs / 10
 
@@ -84,15 +90,17 @@ class Claims:
         evidence: str = "",
         caveat: str = "",
         claims_no_difference: bool = False,
+        undertrained: bool = False,
     ) -> None:
         if 0 < difference.items < FEWEST_ITEMS and not difference.why_missing:
             difference = Estimate.missing(
                 f"Only {difference.items} independent cases: too few for a verdict."
             )
+        is_open = undertrained and not difference.why_missing
         self.rows[claim, protocol, comparison] = {
             "claim": claim,
             "protocol": protocol,
-            "verdict": verdict(difference, claims_no_difference),
+            "verdict": "inconclusive" if is_open else verdict(difference, claims_no_difference),
             "difference": difference.value,
             "low": difference.low,
             "high": difference.high,
@@ -100,7 +108,7 @@ class Claims:
             "caveat": caveat,
             "comparison": comparison,
             "statement": self.statements[claim],
-            "p_value": p_value(difference, claims_no_difference),
+            "p_value": 1.0 if is_open else p_value(difference, claims_no_difference),
             "holm": "",
         }
 
@@ -119,8 +127,6 @@ class Claims:
                     raise StudyError(f"{claim} has not been tested yet. Run the cells above this one first.")
                 self.test(claim, "report", "none", Estimate.missing("This run has no data for its task."))
         rows = sorted(self.rows.values(), key=lambda row: list(self.statements).index(row["claim"]))
-        made = [row for row in rows if row["verdict"] != "not tested"]
-        for row, survives in zip(made, holm(np.array([row["p_value"] for row in made])), strict=True):
-            row["holm"] = "" if row["verdict"] == "inconclusive" else "survives" if survives else "lost"
+        mark_holm(rows)
         self.study.record("claims", rows)
         return pd.DataFrame(rows)

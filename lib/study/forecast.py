@@ -60,6 +60,15 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
         "09": corpus / 300,
         "10": seeds * detecting,
     }
+    passes, close = settings["long_epochs"], settings["close_seeds"]
+    learning = 1 - 2 / 3 * min(1, settings["bert_frozen"] / 12)  # a frozen layer only reads
+    work |= {
+        "11": train * passes * (WORDS * dimension * 3600 / DENSE_SPEED + close / 400),
+        "12": settings["bert_seeds"]
+        * encoder("bert_model", learning * train * settings["bert_epochs"] * bert, 2 * held_out * bert),
+        "13": encoder("sbert_model", 0, 2 * searched) + encoder("small_model", 7 * tuned, 9 * searched),
+        "14": questions / 200,
+    }
     return {number: START_SECONDS + seconds for number, seconds in work.items()}
 
 

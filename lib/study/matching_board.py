@@ -56,7 +56,7 @@ class MatchingBoard(Board):
         return self._marked(table, scores.xs("pairs")["version"])
 
     def hits(self, name: str, split: str = "validation") -> Hits:
-        return _hits(self._first(name), split)
+        return hits_in(self._first(name), split)
 
     def score(self, name: str, protocol: str, split: str = "test", score: str | None = None) -> Estimate:
         """Top-5 accuracy, or top-1 under `clusters`, unless another `score` is named."""
@@ -72,7 +72,7 @@ class MatchingBoard(Board):
     ) -> Estimate:
         """Queries of one cluster succeed and fail together, so clusters are what is resampled."""
         judged = [
-            protocols.judge(_hits(result, split), self.inputs.pairs[split], protocol) for result in results
+            protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol) for result in results
         ]
         values = [protocols.scores_per_query(each)[score or MAIN_SCORE[protocol]] for each in judged]
         return ratio(np.array(values), np.ones(1), judged[0].clusters, results[0].label)
@@ -114,7 +114,7 @@ class MatchingBoard(Board):
         training, rows = result.facts["training"], []
         for split, searching in result.facts["searching"].items():
             for protocol in protocols.PROTOCOLS:
-                judged = protocols.judge(_hits(result, split), self.inputs.pairs[split], protocol)
+                judged = protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol)
                 top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
                 rows.append(
                     {"split": split, "protocol": protocol}
@@ -132,7 +132,7 @@ class MatchingBoard(Board):
         return super()._adapted(method)
 
 
-def _hits(result: Result, split: str) -> Hits:
+def hits_in(result: Result, split: str) -> Hits:
     if f"{split}_positions" not in result.found:
         raise StudyError(f"{result.label} was not scored on {split} data.")
     return Hits(result.found[f"{split}_positions"], result.found[f"{split}_scores"])

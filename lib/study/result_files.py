@@ -20,6 +20,8 @@ KEYS = {
     "groups": ["method", "split"],
     "domains": ["data", "task", "method", "score"],
     "replication": ["task", "method", "score"],
+    "rivals": ["method"],
+    "beyond": ["experiment", "method", "condition", "score"],
     "benchmarks": ["name"],
     "finetune": ["method", "seconds"],
     "scale": ["step", "questions"],
@@ -44,7 +46,11 @@ def record(folder: Path, table: str, rows: Sequence[dict[str, Any]], *, whole: b
             both = pd.concat([earlier, new], ignore_index=True)
             first_seen = both.groupby(KEYS[table], sort=False, dropna=False).ngroup()
             new = both.loc[first_seen.drop_duplicates(keep="last").sort_values().index]
-        storage.write_text(path, new.to_csv(index=False, lineterminator="\n"))
+        write(folder, table, new)
+
+
+def write(folder: Path, table: str, rows: pd.DataFrame) -> None:
+    storage.write_text(folder / f"{table}.csv", rows.map(as_stored).to_csv(index=False, lineterminator="\n"))
 
 
 def as_stored(value: Any) -> Any:

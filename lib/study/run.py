@@ -21,6 +21,7 @@ PACKAGE = Path(__file__).resolve().parent.parent
 CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "run_all.sh").is_file() else None
 NOTEBOOKS = CHECKOUT / "notebooks" if CHECKOUT else PACKAGE / "bundled" / "notebooks"
 SAMPLE = CHECKOUT / "data" / "sample" if CHECKOUT else PACKAGE / "bundled" / "sample"
+STORED_PIECES = CHECKOUT / "results" / "thorough" if CHECKOUT else PACKAGE / "bundled" / "thorough"
 WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_RUN"
 COURSE_MARKER = ".student-edition"
 BANKING = ("banking77-train", "banking77-test")
@@ -68,6 +69,10 @@ class Run:
     @property
     def folder(self) -> Path:
         return self.workspace / "results" / self.name
+
+    @property
+    def pieces(self) -> Path:
+        return self.folder / "pieces"
 
     @property
     def figures(self) -> Path:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lib.errors import StudyError
 
-PROFILES = ("sample", "laptop", "paper")
+PROFILES = ("sample", "laptop", "thorough", "paper")
 CHOICES = {
     "vectors": ("glove", "derived"),
     "bert_recipe": ("quick", "report"),
@@ -23,8 +23,17 @@ LEAST = {
     "tags": 2,
     "corpus": 2,
     "cross_pairs": 0,
+    "bert_frozen": 0,
 }
-MOST = {"seeds": 1000, "lstm_width": 8192, "lstm_layers": 64, "pooled_words": 10_000, "dimension": 300}
+MOST = {
+    "seeds": 1000,
+    "close_seeds": 1000,
+    "bert_seeds": 1000,
+    "lstm_width": 8192,
+    "lstm_layers": 64,
+    "pooled_words": 10_000,
+    "dimension": 300,
+}
 ANY_NUMBER = 2**32 - 1001  # so that every training seed fits in 32 bits
 TOKENS = range(8, 513)
 

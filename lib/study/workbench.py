@@ -25,6 +25,7 @@ from lib.training.context import Context, using
 if TYPE_CHECKING:
     from lib.study.board import Board
     from lib.study.matching_board import MatchingBoard
+    from lib.study.pieces import Piece
     from lib.study.tagging_board import TaggingBoard
 
 
@@ -112,6 +113,12 @@ class Study:
     def defined(self, notebook: str, name: str) -> Any:
         """A class, function or value from the `method` cells of another notebook, as in `defined("05", "Sif")`."""
         return definitions.defined(notebook, name, self.given)
+
+    def piece(self, number: str) -> Piece:
+        """Scoreboards and tables for one of the notebooks that `thorough` runs."""
+        from lib.study.pieces import Piece
+
+        return Piece(self, number)
 
     def train_ahead(self, notebook: str) -> None:
         """Train a notebook's methods from its end, while another process runs it from its start."""

@@ -123,7 +123,7 @@ def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
     page.emulate_media(color_scheme=scheme)
     page.goto((workspace / "results" / "sample" / "report" / "index.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("#findings .scroll").evaluate_all(OVERFLOWING) == 0
+    assert page.locator("#findings .scroll, #thorough .scroll").evaluate_all(OVERFLOWING) == 0
     assert width < 1024 or page.locator(".output_subarea:has(table)").evaluate_all(OVERFLOWING) == 0
     paper = page.evaluate("getComputedStyle(document.body).backgroundColor")
     assert (paper == "rgb(255, 255, 255)") == (scheme == "light")
@@ -133,7 +133,7 @@ def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
     keep(page, f"report-{width}-{scheme}")
 
     assert page.locator("#findings h3 a").count() == 12
-    page.get_by_role("link", name="depth-or-attention").click()
+    page.locator("#findings").get_by_role("link", name="depth-or-attention").click()
     playwright.expect(page.get_by_role("heading", name="Depth or attention?", exact=True)).to_be_in_viewport()
     playwright.expect(page.locator(".back:visible, nav").last).to_be_in_viewport()
     figure = page.locator("[id='04_bert_finetune'] .figure img").nth(2)

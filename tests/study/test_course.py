@@ -138,7 +138,7 @@ def test_grading_gives_a_row_a_student_whatever_their_notebooks_do(tmp_path, cap
     assert "runs the students' code" in said and not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
 def test_as_slides_each_step_stands_alone_and_no_answer_shows(path):
     kinds = [(cell, cell.metadata.slideshow.slide_type) for cell in notebooks.read(path).cells]
     assert all(kind == "skip" for cell, kind in kinds if "solution" in notebooks.tags(cell))
@@ -177,7 +177,7 @@ def test_a_run_in_the_student_edition_leaves_the_stubs_unsolved(tmp_path, worksp
     assert "Not solved yet." in page and "<details>" not in page
 
 
-@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
 def test_on_colab_the_first_cell_installs_the_package_and_keeps_torch(path, monkeypatch):
     """Colab itself is stood in for by its module's name."""
     monkeypatch.setitem(sys.modules, "google.colab", object())

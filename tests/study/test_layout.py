@@ -41,7 +41,7 @@ def test_getting_a_class_or_function_opens_no_run(monkeypatch, number, name):
 
 def test_every_setting_is_a_parameter_of_a_notebook_that_takes_the_runs_value():
     found = set()
-    for path in notebooks.select():
+    for path in notebooks.with_pieces():
         (cell,) = (cell for cell in notebooks.read(path).cells if "parameters" in notebooks.tags(cell))
         names = definitions.parameters(path.name[:2])
         assert [line.partition("  #")[0] for line in cell.source.splitlines()] == [
@@ -51,7 +51,7 @@ def test_every_setting_is_a_parameter_of_a_notebook_that_takes_the_runs_value():
     assert found == set(load_settings("laptop"))
 
 
-@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
 def test_no_later_cell_takes_a_parameters_name(path):
     cells = [c for c in notebooks.read(path).cells if c.cell_type == "code"]
     code = ast.parse(

@@ -2,12 +2,14 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from lib.runs import findings, notebooks, publish
+from lib.study import piece_files, result_files
 from lib.study.definitions import defined
-from lib.study.run import CHECKOUT
+from lib.study.run import CHECKOUT, STORED_PIECES
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 
@@ -26,7 +28,23 @@ def test_the_reference_run_has_every_claim_and_real_data():
     )
 
 
-@pytest.mark.parametrize("path", notebooks.select(), ids=lambda path: path.stem)
+def test_the_stored_pieces_hold_the_reports_encoders():
+    for task, method, model in [
+        ("tagging", "bert", "bert-base-uncased"),
+        ("matching", "sbert", "all-mpnet-base-v2"),
+    ]:
+        models = result_files.read(STORED_PIECES, task).set_index("method")["model"][[method]]
+        assert models.str.startswith(model).all()
+
+
+def test_the_stored_hits_give_the_stored_scores():
+    scores = result_files.read(STORED_PIECES, "matching").query("split == 'test' and protocol == 'clusters'")
+    with np.load(piece_files.items(STORED_PIECES, "13")) as file:
+        means = {key.split()[-1]: file[key].mean() for key in file}
+    assert means == pytest.approx(scores.groupby("method")["top1"].mean().to_dict(), abs=1e-6)
+
+
+@pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
 def test_a_committed_notebook_is_executed_small_and_shows_only_sample_questions(path):
     cells = [cell for cell in notebooks.read(path).cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells) and path.stat().st_size < 400_000
