@@ -149,8 +149,9 @@ def index(tmp_path, monkeypatch):
     asked = []
 
     class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
+        def do_GET(self):
             asked.append(self.path)
+            super().do_GET()
 
     (tmp_path / "torch").mkdir()
     with zipfile.ZipFile(tmp_path / "torch" / "torch-1.2+cpu-py3-none-any.whl", "w") as wheel:

@@ -40,7 +40,7 @@ def data(tmp_path):
         ("--set vectors=fasttext", "glove or derived"),
         ("--set panel_models=one,,two", "commas between them, or none"),
         ("--set panel_models=a/same,b/same", "different names"),
-        ("--only 02,12", "no such notebook"),
+        ("--only 02,92", "no such notebook"),
         ("--name reference", "only `publish`"),
         ("--name ../up", "letters, digits"),
         ("--data nowhere", "no such folder"),
