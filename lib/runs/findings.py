@@ -39,14 +39,15 @@ def documents(checkout: Path) -> dict[Path, str]:
 def _common(folder: Path) -> dict[str, Any]:
     """What the template takes from either profile. A table without rows is empty text."""
 
-    def score(task: str, column: str, name: str) -> str:
+    def score(task: str, column: str, name: str, protocol: str = "clusters") -> str:
         rows = result_files.read(folder, task).query("split == 'test' and method == @name")
-        rows = rows[rows["protocol"] == "clusters"] if "protocol" in rows else rows
+        rows = rows[rows["protocol"] == protocol] if "protocol" in rows else rows
         return f"{rows[column].mean():.1%}"
 
     return {
         "recall": lambda name: score("tagging", "recall_at_5", name),
         "first": lambda name: score("matching", "top1", name),
+        "partner": lambda name, protocol: score("matching", "top5", name, protocol),
         "tests": _table(summary.tests(folder)),
         "made": result_files.read(folder, "claims").get("difference", pd.Series()).count(),
         "replication": _table(summary.replication(folder)),
