@@ -72,6 +72,8 @@ def _stored(folder: Path) -> dict[str, Any]:
 
 
 def _lead(row: pd.Series) -> str:
+    if row["verdict"] == "not tested":
+        return "not compared"
     side = "ahead" if row["difference"] >= 0 else "behind"
     return f"{side} by {abs(row['difference']):.3f} ({row['low']:+.3f} to {row['high']:+.3f})"
 

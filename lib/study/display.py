@@ -53,7 +53,7 @@ def show_source(*things: Any) -> None:
 def compare(first: str, second: str, difference: Estimate) -> str:
     """A sentence that says only what the interval supports."""
     if difference.why_missing:
-        return f"`{first}` and `{second}` can't be compared: {difference.why_missing}."
+        return f"`{first}` and `{second}` can't be compared: {difference.why_missing.rstrip('.')}."
     if 0 < difference.items < FEWEST_ITEMS:
         return f"`{first}` and `{second}` have too few cases to be compared."
     relation = (
