@@ -19,7 +19,8 @@ SAID = {"inconclusive": "is inconclusive", "not tested": "is not tested"}
 def documents(checkout: Path) -> dict[Path, str]:
     """The pages as they should read."""
     reference, readme = checkout / "results" / "reference", checkout / "README.md"
-    values = _values(reference) | {"stored": _stored(checkout / "results" / "thorough")}
+    stored = checkout / "results" / "thorough"
+    values = _values(reference) | {"stored": _stored(stored), "failing": failing(reference, stored)}
     source = Path(__file__).with_suffix(".md.jinja").read_text(encoding="utf-8")
     words: Any = Template(source, undefined=StrictUndefined).make_module(values)
     text = readme.read_text(encoding="utf-8")
@@ -34,6 +35,15 @@ def documents(checkout: Path) -> dict[Path, str]:
         checkout / "docs" / "findings.md": _filled(words.page()) + "\n",
         path: nbformat.writes(lesson) + "\n",
     }
+
+
+def failing(reference: Path, stored: Path) -> list[str]:
+    """The claims that fail a test. Stored tests replace the reference's of the same claim and protocol."""
+    verdicts: dict[tuple[str, str], set[str]] = {}
+    for folder in (reference, stored):
+        if len(tests := result_files.read(folder, "claims")):
+            verdicts |= tests.groupby(["claim", "protocol"], sort=False)["verdict"].agg(set).to_dict()
+    return [*dict.fromkeys(claim for (claim, _), found in verdicts.items() if "fails" in found)]
 
 
 def _common(folder: Path) -> dict[str, Any]:
@@ -106,7 +116,6 @@ def _values(reference: Path) -> dict[str, Any]:
         "machine": about["machine"],
         "rule": claims.rule(len(about["seeds"])),
         "claims": tests["claim"].unique(),
-        "failing": tests.query("verdict == 'fails'")["claim"].nunique(),
         "headline": "\n\n".join(
             f"{_escaped(text)}\n\n{_table(rows)}" for text, rows in summary.headlines(reference)
         ),

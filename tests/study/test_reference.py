@@ -19,6 +19,18 @@ def test_the_readme_and_findings_agree_with_the_reference_results():
         assert path.read_text(encoding="utf-8") == wanted, "run `question-study publish`"
 
 
+def test_a_stored_verdict_replaces_the_references_for_the_same_claim_and_protocol(tmp_path):
+    rows = {
+        "reference": ["a,fair,fails", "b,fair,fails", "c,fair,holds", "d,fair,holds"],
+        "stored": ["a,fair,inconclusive", "b,report,holds", "c,fair,holds", "c,fair,fails"],
+    }
+    for name, lines in rows.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "claims.csv").write_text("\n".join(["claim,protocol,verdict", *lines]))
+    assert findings.failing(tmp_path / "reference", tmp_path / "stored") == ["b", "c"]
+    assert findings.failing(tmp_path / "reference", tmp_path / "nothing") == ["a", "b"]
+
+
 def test_the_reference_run_has_every_claim_and_real_data():
     assert set(pd.read_csv(CHECKOUT / "results/reference/claims.csv")["claim"]) == set(CLAIMS)
     assert (
