@@ -68,10 +68,10 @@ def _common(folder: Path) -> dict[str, Any]:
 def _stored(folder: Path) -> dict[str, Any]:
     tests, beyond = (result_files.read(folder, table) for table in ("claims", "beyond"))
 
-    def test(comparison: str, protocol: str = "fair") -> dict[str, str]:
+    def test(comparison: str, protocol: str = "fair") -> dict[str, Any]:
         row = tests[(tests["comparison"] == comparison) & (tests["protocol"] == protocol)].iloc[0].fillna("")
         notes = {part: _escaped(row[part]) for part in ("evidence", "caveat")}
-        return {"lead": _lead(row), "verdict": _verdict(row), **notes}
+        return {"lead": _lead(row), "verdict": _verdict(row), "high": row["high"], **notes}
 
     return _common(folder) | {
         "pieces": [name[:2] for name in manifest.read(folder).get("pieces", ())],
