@@ -10,10 +10,11 @@ from IPython.display import display
 from lib.study.status import under_runner
 
 STYLE = """<style>
-.study-answer .widget-html-content { line-height: 1.4; min-width: 0; }
+.study-answer .widget-html-content { line-height: 1.4; min-width: 0; overflow-x: auto; }
 .study-answer table { table-layout: auto; margin-left: 0; }
-.study-answer :is(th, td) { text-align: left; vertical-align: top; max-width: none; }
-.study-answer td { overflow-wrap: anywhere; min-width: 4.5em; }
+.study-answer :is(th, td) { text-align: left !important; vertical-align: top; max-width: none; }
+.study-answer td { overflow-wrap: anywhere; min-width: 5.5em; }
+.study-answer td:first-of-type:nth-last-child(-n + 3) { min-width: 12em; }  /* questions, in a table of few columns */
 </style>"""
 SAVED = (
     "This form needs a running kernel: open the notebook with `question-study lab`, and run all its cells."

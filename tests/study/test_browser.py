@@ -108,6 +108,9 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
         )
         page.wait_for_timeout(3000 if os.environ.get("SCREENSHOTS") else 500)
         assert width < 1024 or page.locator(".study-answer").evaluate_all(OVERFLOWING) == 0
+        question = forms.nth(4).locator("tbody td").first
+        expect(question).to_have_css("text-align", "left")
+        assert question.bounding_box()["width"] > 140
         for number in (0, 2, 4):
             forms.nth(number).evaluate("form => form.scrollIntoView()")
             keep(page, f"ask-{width}-{theme}-{number}")
