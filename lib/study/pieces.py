@@ -156,7 +156,7 @@ class Piece:
         for board in (self.tagging, self.matching):
             for name, results in board.shown(*board.names).items():
                 tables.setdefault(board.name, []).extend(row for result in results for row in result.rows)
-                if "test" in results[0].found:
+                if {"test", "test_positions"} & set(results[0].found):  # a tagger's, or a matcher's
                     hits = np.array([board.items(result) for result in results], np.uint8)
                     items[f"{board.name} {board.test.digest[:16]} {name}"] = hits
         folder = self.study.run.pieces
