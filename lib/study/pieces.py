@@ -80,6 +80,8 @@ class Apart(Board):
 
 
 class Taggers(Apart, TaggingBoard):  # type: ignore[misc]
+    test_answers = "test"
+
     def items(self, result: Result) -> np.ndarray:
         """For each test question, how many of its tags are among the five offered."""
         return (metrics.top_tags(result.found["test"]) & self.test.labels).sum(axis=1)
@@ -89,6 +91,8 @@ class Taggers(Apart, TaggingBoard):  # type: ignore[misc]
 
 
 class Matchers(Apart, MatchingBoard):  # type: ignore[misc]
+    test_answers = "test_positions"
+
     def items(self, result: Result) -> np.ndarray:
         """For each test query, whether a duplicate came first."""
         return protocols.judge(hits_in(result, "test"), self.test, "clusters").relevant[:, 0]
@@ -156,7 +160,7 @@ class Piece:
         for board in (self.tagging, self.matching):
             for name, results in board.shown(*board.names).items():
                 tables.setdefault(board.name, []).extend(row for result in results for row in result.rows)
-                if {"test", "test_positions"} & set(results[0].found):  # a tagger's, or a matcher's
+                if board.test_answers in results[0].found:
                     hits = np.array([board.items(result) for result in results], np.uint8)
                     items[f"{board.name} {board.test.digest[:16]} {name}"] = hits
         folder = self.study.run.pieces

@@ -52,11 +52,23 @@ def computing_in(precision: torch.dtype, network: nn.Module, device: torch.devic
         exact = torch.autocast(device.type, enabled=False)(layer.forward)
         layer.forward = lambda inputs, exact=exact: exact(inputs.float())  # type: ignore[method-assign, misc]
     network.forward = convert_outputs_to_fp32(torch.autocast(device.type, precision)(network.forward))
+    # Autocast would leave a transformer's states in float32 between its layers, which costs a CPU 40% more time.
+    hooks = [
+        norm.register_forward_hook(lambda _layer, _inputs, states: states.to(precision))
+        for norm in (_norms_of_transformers(network) if device.type == "cpu" else ())
+    ]
     try:
         yield
     finally:
+        for hook in hooks:
+            hook.remove()
         for part in (network, *last):
             del part.forward
+
+
+def _norms_of_transformers(network: nn.Module) -> set[nn.Module]:
+    transformers = (part for part in network.modules() if hasattr(part, "set_attn_implementation"))
+    return {part for each in transformers for part in each.modules() if isinstance(part, nn.LayerNorm)}
 
 
 def choose_attention(network: nn.Module, precision: torch.dtype, device: torch.device) -> None:

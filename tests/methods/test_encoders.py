@@ -15,6 +15,7 @@ from lib.tagging.encoders import PerTagEncoder
 from lib.tagging.network import NetworkTagger
 from lib.training.context import Context, using
 from lib.training.hub import load_encoder
+from lib.training.precision import computing_in
 
 FirstTokens, MeanPooled, StockHead = (
     defined("04", name) for name in ("FirstTokens", "MeanPooled", "StockHead")
@@ -44,6 +45,19 @@ def test_without_attention_every_token_gets_the_plain_average(built):
 def test_an_answer_does_not_depend_on_the_padding_in_its_batch(built, network):
     tagger, questions = built(network), Questions.from_texts(["git", "a long one " * 9])
     np.testing.assert_allclose(tagger.logits(questions)[0], tagger.logits(questions[:1])[0], atol=1e-4)
+
+
+def test_in_bfloat16_states_stay_halved_between_layers_and_the_gradient_is_that_of_float32(built, splits):
+    tagger, seen, gradients = built(MeanPooled), [], []
+    network, tokens = tagger.network_, torch.from_numpy(tagger.reader_.encode(splits["train"][:2]))
+    layers = network.encoder.encoder.layer
+    layers[3].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].dtype))
+    for precision in (torch.bfloat16, torch.float32):
+        with computing_in(precision, network, torch.device("cpu")):
+            loss = network(tokens).square().mean()
+        gradients += torch.autograd.grad(loss, layers[0].output.dense.weight)
+    assert seen == [torch.bfloat16, torch.float32]
+    assert torch.cosine_similarity(*(gradient.flatten() for gradient in gradients), dim=0) > 0.99
 
 
 def test_a_head_started_from_names_knows_them_untrained(built, splits):

@@ -142,6 +142,7 @@ def test_grading_gives_a_row_a_student_whatever_their_notebooks_do(tmp_path, cap
 def test_as_slides_each_step_stands_alone_and_no_answer_shows(path):
     kinds = [(cell, cell.metadata.slideshow.slide_type) for cell in notebooks.read(path).cells]
     assert all(kind == "skip" for cell, kind in kinds if "solution" in notebooks.tags(cell))
+    assert all(kind == "skip" for cell, kind in kinds if "Not solved yet" in str(cell.get("outputs")))
     assert all(kind != "-" for cell, kind in kinds if cell.cell_type == "markdown")
     assert sum(kind == "slide" for _, kind in kinds) >= 5
 
