@@ -61,6 +61,18 @@ class Pairs:
 
     @cached_property
     def digest(self) -> str:
+        """For cache keys. Each notebook needs it, and it takes a tenth of the time of `lasting_digest`."""
+        content = hashlib.sha256(repr((list(self.rows), list(self.others))).encode())
+        for _, column in self.rows.items():
+            if column.dtype.kind in "biuf":
+                content.update(column.to_numpy().tobytes())
+            else:
+                content.update("\0".join(column.astype(str).fillna("").to_numpy()).encode() + b"\1")
+        return content.hexdigest()
+
+    @cached_property
+    def lasting_digest(self) -> str:
+        """Exports and stored pieces hold this, so it must never change."""
         content = self.rows.to_csv(index=False, lineterminator="\n") + "\n".join(self.others)
         return hashlib.sha256(content.encode()).hexdigest()
 

@@ -163,7 +163,8 @@ def _fitting_run(
 def _pairs_digest(study: Study) -> str | None:
     if "pairs" not in study.run.sources:
         return None
-    return plain_digest({split: ["", pairs.digest] for split, pairs in study.inputs.pairs.items()})
+    splits = study.inputs.pairs.items()
+    return plain_digest({split: ["", pairs.lasting_digest] for split, pairs in splits})
 
 
 def _unpack(archive: zipfile.ZipFile, cache: Path) -> list[Entry]:

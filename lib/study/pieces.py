@@ -82,6 +82,9 @@ class Apart(Board):
 class Taggers(Apart, TaggingBoard):  # type: ignore[misc]
     test_answers = "test"
 
+    def stored_as(self, name: str) -> str:
+        return f"{self.name} {self.test.digest[:16]} {name}"
+
     def items(self, result: Result) -> np.ndarray:
         """For each test question, how many of its tags are among the five offered."""
         return (metrics.top_tags(result.found["test"]) & self.test.labels).sum(axis=1)
@@ -92,6 +95,9 @@ class Taggers(Apart, TaggingBoard):  # type: ignore[misc]
 
 class Matchers(Apart, MatchingBoard):  # type: ignore[misc]
     test_answers = "test_positions"
+
+    def stored_as(self, name: str) -> str:
+        return f"{self.name} {self.test.lasting_digest[:16]} {name}"
 
     def items(self, result: Result) -> np.ndarray:
         """For each test query, whether a duplicate came first."""
@@ -113,7 +119,7 @@ class Piece:
         for folder in (self.study.run.pieces, STORED_PIECES):
             if (path := piece_files.items(folder, number)).exists():
                 with np.load(path) as file:
-                    if (key := f"{board.name} {board.test.digest[:16]} {name}") in file:
+                    if (key := board.stored_as(name)) in file:
                         return board.paired(file[key], name)
         return Estimate.missing(f"Notebook {number} has not scored {name} on this test data.")
 
@@ -162,7 +168,7 @@ class Piece:
                 tables.setdefault(board.name, []).extend(row for result in results for row in result.rows)
                 if board.test_answers in results[0].found:
                     hits = np.array([board.items(result) for result in results], np.uint8)
-                    items[f"{board.name} {board.test.digest[:16]} {name}"] = hits
+                    items[board.stored_as(name)] = hits
         folder = self.study.run.pieces
         piece_files.replace(folder, self.number, {name: pd.DataFrame(rows) for name, rows in tables.items()})
         if items:

@@ -46,7 +46,8 @@ def editing(folder: Path) -> Iterator[dict[str, Any]]:
     with storage.lock(path(folder)):
         content = read(folder)
         yield content
-        storage.write_json(path(folder), content)
+        if content != storage.read_json(path(folder)):  # writing takes ten times as long as reading
+            storage.write_json(path(folder), content)
 
 
 @dataclass(eq=False)

@@ -7,14 +7,17 @@ TOP = 5
 
 def top_tags(probabilities: np.ndarray, k: int = TOP) -> np.ndarray:
     """True at each question's `k` most probable tags."""
-    chosen = np.zeros(probabilities.shape, dtype=bool)
-    np.put_along_axis(chosen, np.argsort(-probabilities, axis=1, kind="stable")[:, :k], True, axis=1)
+    chosen, rows = np.zeros(probabilities.shape, dtype=bool), np.arange(len(probabilities))
+    left = np.fmax(probabilities, np.finfo(np.float32).min)  # so that even NaN is above a tag that is taken
+    for _ in range(min(k, left.shape[1])):  # for a few tags, this is many times quicker than a sort
+        first = rows, left.argmax(axis=1)
+        chosen[first], left[first] = True, -np.inf
     return chosen
 
 
 def micro_scores(chosen: np.ndarray, labels: np.ndarray) -> tuple[float, float, float]:
     """Precision, recall and F1 with every (question, tag) decision counted once."""
-    hits, offered, wanted = int((chosen & labels).sum()), int(chosen.sum()), int(labels.sum())
+    hits, offered, wanted = (int(np.count_nonzero(each)) for each in (chosen & labels, chosen, labels))
     return hits / max(offered, 1), hits / max(wanted, 1), 2 * hits / max(offered + wanted, 1)
 
 

@@ -57,3 +57,12 @@ def test_no_question_or_cluster_stands_in_two_splits(rows):
     for a, b in combinations([test, *pairs.take_corpus(later, 4)], 2):
         for first, second in (("question1", "question2"), ("cluster1", "cluster2")):
             assert not {*a[first], *a[second]} & {*b[first], *b[second]}
+
+
+def test_the_digest_of_pairs_follows_every_column_and_not_the_row_numbers(pair_splits):
+    rows = pair_splits["test"].rows
+    edits = [rows.assign(**{name: rows[name].to_numpy()[::-1]}) for name in rows if name != "split"]
+    edits += [rows.assign(is_duplicate=False), rows[1:]]
+    changed = [pairs.Pairs(each) for each in edits if not each.equals(rows)] + [pairs.Pairs(rows, ["More?"])]
+    assert len({each.digest for each in [*changed, pairs.Pairs(rows)]}) == len(changed) + 1 > 6
+    assert pairs.Pairs(rows.set_axis(rows.index + 7)).digest == pairs.Pairs(rows).digest

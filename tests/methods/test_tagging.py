@@ -45,6 +45,14 @@ def test_scores_agree_with_scikit_learn(seed):
     )
 
 
+@given(st.integers(0, 10_000), st.integers(1, 8), st.sampled_from([np.float32, np.float64, int, bool]))
+def test_the_top_tags_are_those_of_a_stable_sort(seed, tags, kind):
+    given = np.random.default_rng(seed).integers(0, 3, (9, tags)).astype(kind)
+    ranks = np.argsort(-given.astype(float), axis=1, kind="stable").argsort(axis=1)
+    assert (metrics.top_tags(given) == (ranks < 5)).all()
+    assert metrics.top_tags(np.where(given, np.nan, -np.inf)).sum() == 9 * min(5, tags)
+
+
 def test_a_tie_goes_to_the_more_frequent_tag():
     assert metrics.top_tags(np.array([[0, 0, 0, 0, 0, 0, 1.0]])).tolist() == [[1, 1, 1, 1, 0, 0, 1]]
 
