@@ -10,18 +10,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import TYPE_CHECKING, Any
 
 from lib import __version__
 from lib.study import definitions, storage
 from lib.study.cache import Entry
 from lib.study.fingerprint import plain_digest
 from lib.study.run import CHECKOUT, FORMAT_VERSION, PACKAGE, TASK_INPUTS, Run, models_of
-from lib.study.workbench import Study
 from lib.training import hub
-from lib.training.precision import precision_on
+
+if TYPE_CHECKING:
+    from lib.study.workbench import Study
 
 LIBRARIES = (
     "question-study", "torch", "transformers", "sentence-transformers", "accelerate", "scikit-learn", "gensim",
@@ -67,6 +66,10 @@ def method_code() -> str:
 
 
 def describe(study: Study) -> None:
+    import torch
+
+    from lib.training.precision import precision_on
+
     run, inputs = study.run, study.inputs
     data: dict[str, Any] = {name: {"sha256": source.digest} for name, source in run.sources.items()}
     for task in run.tasks:

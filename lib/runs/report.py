@@ -1,6 +1,8 @@
 """A run as one HTML page that needs no network: the findings, then every executed notebook."""
 
 import base64
+import hashlib
+import json
 import re
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode, v4
 from pygments.formatters import HtmlFormatter
 
+from lib import __version__
 from lib.runs import notebooks, summary
 from lib.study import claims, storage
 from lib.study.display import paragraph
@@ -78,9 +81,19 @@ def _lesson(path: Path, figures: Path, with_data: bool, exporter: HTMLExporter) 
             cell.outputs = [v4.new_output("display_data", {"text/markdown": WITHHELD})]
         for output in cell.get("outputs", ()):
             _restyle(output, figures)
-    body, _ = exporter.from_notebook_node(notebook)
+    body = _as_html(notebook, exporter, path.with_name(f".{path.stem}.json"))
     for number, formula in enumerate(formulas):
         body = body.replace(f"FORMULA{number}X", formula, 1)
+    return body
+
+
+def _as_html(notebook: NotebookNode, exporter: HTMLExporter, kept: Path) -> str:
+    """Converting takes seconds, and most runs change few notebooks."""
+    shown = [cell | {"metadata": None} for cell in notebook.cells]  # the metadata holds timings
+    digest = hashlib.sha256(json.dumps([__version__, shown]).encode()).hexdigest()
+    if (body := storage.read_json(kept, {}).get(digest)) is None:
+        body, _ = exporter.from_notebook_node(notebook)
+        storage.write_json(kept, {digest: body})
     return body
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import tempfile
 import time
 from contextlib import closing
+from importlib import metadata
 from pathlib import Path
 
 from filelock import Timeout
 
 from lib.data import downloads
-from lib.runs import beginning, manifest, notebooks, report, schedule, summary
+from lib.runs import manifest, notebooks, schedule, summary
 from lib.runs.execution import Execution
 from lib.runs.kernels import Kernels, starting
 from lib.runs.planning import Plan
@@ -34,7 +35,7 @@ def dry_run(plan: Plan, only: str | None) -> None:
 
 
 def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
-    chosen, device = notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device)
+    chosen, device = notebooks.select(only, plan.tasks, plan.profile), _device(plan.request.device)
     if plan.profile in ("thorough", "paper"):
         _say_time(plan, chosen, device)
     hub.fetch(models_of(plan.settings, plan.tasks), print)
@@ -48,6 +49,8 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         guard.acquire()
     try:
         with starting(variables, any(path.name[:2] in WITH_ENCODERS for path in chosen)) as kernels:
+            from lib.runs import beginning, report  # slow imports, made while the kernels make theirs
+
             expected = beginning.begin(run, whole=only is None).forecast()
             with manifest.editing(run) as content:
                 content |= {"jobs": jobs, "threads": variables["OMP_NUM_THREADS"]}
@@ -63,6 +66,12 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
             "\nThese scores are from the small model-written sample, and say little about the methods.\n"
             "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
         )
+
+
+def _device(wanted: str) -> str:
+    """Without importing torch, if its build is for the CPU alone."""
+    is_plain = wanted == "cpu" or (wanted == "auto" and metadata.version("torch").endswith("+cpu"))
+    return "cpu" if is_plain else choose_device(wanted)
 
 
 def _execute_all(

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import zipfile
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +17,7 @@ from safetensors.numpy import load_file, save
 
 import lib
 from lib.cli import main
-from lib.runs import manifest, notebooks, publish
+from lib.runs import manifest, notebooks, publish, report
 from lib.study.definitions import defined
 from lib.study.run import CHECKOUT, SAMPLE, stored_run
 from lib.study.settings import load_settings
@@ -284,3 +285,12 @@ def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path):
     assert marked and all(cell.outputs[0].data["text/markdown"] == publish.FROM_SAMPLE for cell in marked)
     written = [path.read_text("utf-8") for path in tmp_path.rglob("*.*") if path.suffix != ".png"]
     assert not any(str(workspace) in text or "end_time" in text for text in written)
+
+
+def test_the_report_follows_a_changed_output(results, tmp_path):
+    shutil.copytree(results, folder := tmp_path / "results" / "sample")
+    notebook = notebooks.read(path := folder / "notebooks" / "01_data_prep.ipynb")
+    cell = next(cell for cell in notebook.cells if cell.get("outputs") and not notebooks.tags(cell))
+    cell.outputs = [nbformat.v4.new_output("stream", text="Run once more.")]
+    notebooks.write(path, notebook)
+    assert "Run once more." in report.page(stored_run(tmp_path, "sample"))
