@@ -10,7 +10,7 @@ import pytest
 
 from lib.cli import main
 from lib.runs.planning import Plan, Request
-from lib.study.forecast import Pace
+from lib.study.forecast import Pace, notebook_seconds
 from lib.study.run import SAMPLE, models_of
 from lib.study.settings import load_settings
 
@@ -172,3 +172,12 @@ def test_the_time_left_follows_the_speed_seen():
     pace.finish("02", 5)  # cached
     assert pace.left({"03": (100, 0)}) == (325, False)
     assert pace.left({"03": (100, 500)}) == (500, False)  # a step can't be shared out
+
+
+def test_the_forecast_for_float32_is_near_the_times_of_a_cold_run(monkeypatch):
+    monkeypatch.setenv("QUESTION_STUDY_PRECISION", "float32")
+    expected = notebook_seconds(load_settings("laptop"), 25_457, 10_000)
+    measured = {"03": 929, "04": 4471, "05": 1935, "10": 2065}  # docs/performance.md
+    assert {number: expected[number] for number in measured} == pytest.approx(measured, rel=0.25)
+    monkeypatch.setenv("QUESTION_STUDY_PRECISION", "bfloat16")
+    assert notebook_seconds(load_settings("laptop"), 25_457, 10_000)["04"] < 0.6 * expected["04"]
