@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -33,7 +34,9 @@ def seconds(python: Path | str, *arguments: object, repeats: int = 1) -> float:
     line = [str(python), "-P", "-m", "lib", *map(str, arguments)]
     # As the notebooks of version 0.1.0 have it, whose published times `train` is compared with.
     environment = os.environ | ({"THP_MEM_ALLOC_ENABLE": "1"} if "train" in arguments else {})
-    return timed(lambda: subprocess.run(line, env=environment, check=True, stdout=sys.stderr), repeats)[0]
+    outside = Path(python).parent  # started in our checkout, the peer's kernels would import our `lib`
+    work = partial(subprocess.run, line, cwd=outside, env=environment, check=True, stdout=sys.stderr)
+    return timed(work, repeats)[0]
 
 
 @dataclass
