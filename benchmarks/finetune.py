@@ -90,7 +90,9 @@ def _texts(questions: Questions) -> list[str]:
 
 def _frozen(encoder: Pretrained, tokens: int, train: Questions, validation: Questions) -> Race:
     """A softmax regression on sentence-transformers' embeddings of ever more questions, each size afresh."""
-    model, race = encoder.sentence_transformer().to(cpu_precision()), Race(validation.labels, 0, np.inf)
+    model, race = encoder.sentence_transformer(), Race(validation.labels, 0, np.inf)
+    if cpu_precision() == torch.bfloat16:
+        model.bfloat16()
     model.max_seq_length = tokens
     held_out, size = model.encode(_texts(validation)), 1000
     while size < 1.5 * len(train) and not (race.points and race.points[-1][1] >= TARGET):

@@ -5,6 +5,7 @@ import numpy as np
 BLOCK = 1 << 20  # scores held at once: few enough to stay in the processor's cache
 QUERIES_AT_ONCE = 1024
 COLUMNS_PER_RESULT = 64  # so that a block is wide beside what is kept of it
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries' rows, corpus positions and scores
 
 
 def largest_products(
@@ -32,17 +33,28 @@ def _scan(
         scores = np.matmul(queries, block.T, out=space[: len(queries) * len(block)].reshape(-1, len(block)))
         return scores if offset is None else np.add(scores, offset[first : first + columns], out=scores)
 
-    where, kept = _largest(products(0), k)
+    scores = products(0)
+    where = np.argpartition(scores, -k, axis=1)[:, -k:].copy()
+    kept = np.take_along_axis(scores, where, 1)
+    floor = kept.min(axis=1)
+    better: list[Entries] = []
     for first in range(columns, len(corpus), columns):
         scores = products(first)
         # A maximum is far cheaper than a top k, and most blocks hold nothing better for most queries.
-        rows = np.flatnonzero(scores.max(axis=1) > kept.min(axis=1))
-        winners, kept[rows] = _largest(np.hstack([kept[rows], scores[rows]]), k)
-        as_before = where[rows[:, None], np.minimum(winners, k - 1)]
-        where[rows] = np.where(winners < k, as_before, first + winners - k)
+        rows = np.flatnonzero(scores.max(axis=1) > floor)
+        at, column = np.divmod(np.flatnonzero(scores[rows] > floor[rows, None]), scores.shape[1])
+        better.append((rows[at], first + column, scores[rows[at], column]))
+        if sum(len(each) for each, *_ in better) > kept.size // 2 or first + columns >= len(corpus):
+            where, kept = _merged(where, kept, better)
+            floor, better = kept[:, -1], []
     return where, kept
 
 
-def _largest(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    where = np.argpartition(scores, -k, axis=1)[:, -k:].copy()
-    return where, np.take_along_axis(scores, where, 1)
+def _merged(where: np.ndarray, kept: np.ndarray, better: list[Entries]) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's largest of those kept and the better ones found since, largest first."""
+    count, k = kept.shape
+    so_far = np.arange(count).repeat(k), where.ravel(), kept.ravel()
+    rows, positions, values = map(np.concatenate, zip(so_far, *better, strict=True))
+    order = np.lexsort((-values, rows))
+    chosen = order[np.searchsorted(rows[order], np.arange(count))[:, None] + np.arange(k)]
+    return positions[chosen], values[chosen]

@@ -9,6 +9,7 @@ from hypothesis import settings
 from lib.data import pairs, questions
 from lib.data.vectors import WordVectors
 from lib.study.run import RUN_VARIABLE, SAMPLE, WORKSPACE_VARIABLE
+from lib.training.hub import load_encoder
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -21,6 +22,11 @@ def splits():
     table, facts = questions.prepare(SAMPLE / "Questions.csv", 25, 10_000, 0)
     whole = questions.Questions(table, tuple(facts["tags"]))
     return {split: whole[(table["split"] == split).to_numpy()] for split in questions.SPLITS}
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    return load_encoder("sentence-transformers/all-MiniLM-L6-v2")
 
 
 @pytest.fixture(scope="session")

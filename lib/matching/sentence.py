@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -116,7 +115,7 @@ class Sbert(Matcher):
     def _embed_many(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
         import torch
 
-        from lib.training.precision import cpu_precision
+        from lib.training.precision import cpu_precision, encoding_in
 
         context, precision = current(), cpu_precision() if device() == "cpu" else torch.float32
         if is_stock and context.cache:
@@ -128,14 +127,13 @@ class Sbert(Matcher):
             path = context.checkpoints and context.checkpoints / f"{self.encoder.digest}-{weights}.db"
         vectors = (store := VectorStore(path)).get(texts)
         if missing := [text for text in texts if text not in vectors]:
-            network = self._stock if is_stock else self.network
-            network = network if precision == torch.float32 else copy.deepcopy(network).to(precision)
-            for length, group in _by_length(network, missing):
-                wall, cpu = time.perf_counter(), time.process_time()
-                found = _encode(network, group, max(1, BATCH_TOKENS // length))
-                store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
-                vectors.update(zip(group, found, strict=True))
-                context.progress(len(vectors), len(texts))
+            with encoding_in(precision, self._stock if is_stock else self.network) as network:
+                for length, group in _by_length(network, missing):
+                    wall, cpu = time.perf_counter(), time.process_time()
+                    found = _encode(network, group, max(1, BATCH_TOKENS // length))
+                    store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
+                    vectors.update(zip(group, found, strict=True))
+                    context.progress(len(vectors), len(texts))
         return vectors
 
     def _words(self, question: str) -> list[str]:

@@ -1,8 +1,6 @@
 """A run as one HTML page that needs no network: the findings, then every executed notebook."""
 
 import base64
-import hashlib
-import json
 import re
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from lib import __version__
 from lib.runs import notebooks, summary
 from lib.study import claims, storage
 from lib.study.display import paragraph
+from lib.study.fingerprint import plain_digest
 from lib.study.run import STORED_PIECES, Run
 
 FORMULA = re.compile(r"```.*?```|`[^`]*`|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
@@ -90,7 +89,7 @@ def _lesson(path: Path, figures: Path, with_data: bool, exporter: HTMLExporter) 
 def _as_html(notebook: NotebookNode, exporter: HTMLExporter, kept: Path) -> str:
     """Converting takes seconds, and most runs change few notebooks."""
     shown = [cell | {"metadata": None} for cell in notebook.cells]  # the metadata holds timings
-    digest = hashlib.sha256(json.dumps([__version__, shown]).encode()).hexdigest()
+    digest = plain_digest(__version__, shown)
     if (body := storage.read_json(kept, {}).get(digest)) is None:
         body, _ = exporter.from_notebook_node(notebook)
         storage.write_json(kept, {digest: body})

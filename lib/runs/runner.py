@@ -5,7 +5,6 @@ from __future__ import annotations
 import tempfile
 import time
 from contextlib import closing
-from importlib import metadata
 from pathlib import Path
 
 from filelock import Timeout
@@ -35,7 +34,7 @@ def dry_run(plan: Plan, only: str | None) -> None:
 
 
 def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
-    chosen, device = notebooks.select(only, plan.tasks, plan.profile), _device(plan.request.device)
+    chosen, device = notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device)
     if plan.profile in ("thorough", "paper"):
         _say_time(plan, chosen, device)
     hub.fetch(models_of(plan.settings, plan.tasks), print)
@@ -66,12 +65,6 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
             "\nThese scores are from the small model-written sample, and say little about the methods.\n"
             "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
         )
-
-
-def _device(wanted: str) -> str:
-    """Without importing torch, if its build is for the CPU alone."""
-    is_plain = wanted == "cpu" or (wanted == "auto" and metadata.version("torch").endswith("+cpu"))
-    return "cpu" if is_plain else choose_device(wanted)
 
 
 def _execute_all(

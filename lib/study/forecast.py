@@ -5,19 +5,17 @@ from typing import Any
 WORDS = 335
 DENSE_SPEED, LSTM_SPEED = 1.3e10, 1.3e10  # weights trained a second, times the inputs that pass them
 SMALL_ENCODER_SPEED = 1800  # tokens trained a second in bfloat16; reading is about three times as fast
-IN_FLOAT32 = 1.8  # times as long
+TIMES_AS_LONG = {"torch.bfloat16": 1, "torch.int8": 1.3, "torch.float32": 1.8}
 PAIR_TOKENS = 15  # of a Quora question
 CLOSE_CALLS = 0.22  # texts that the panel reads, for each question of a corpus
 START_SECONDS = 6
 
 
 def _encoder_seconds(model: str, trained_tokens: float, read_tokens: float) -> float:
-    import torch
-
     from lib.training.precision import cpu_precision
 
     size = 1 if "MiniLM-L6" in model else 2 if "small" in model else 4 if "distil" in model else 8
-    slower = size * (IN_FLOAT32 if cpu_precision() == torch.float32 else 1)
+    slower = size * TIMES_AS_LONG[str(cpu_precision())]
     return slower * (trained_tokens + read_tokens / 3) / SMALL_ENCODER_SPEED
 
 

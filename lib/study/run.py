@@ -7,6 +7,7 @@ import json
 import os
 import warnings
 from dataclasses import asdict, dataclass, field, replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -149,9 +150,12 @@ def find_run(workspace: Path, name: str | None = None) -> Run | None:
 
 
 def choose_device(wanted: str) -> str:
+    """Without the slow import of torch, if only the CPU is in question."""
+    if wanted == "cpu" or (wanted == "auto" and metadata.version("torch").endswith("+cpu")):
+        return "cpu"
     import torch
 
-    present = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if wanted == "auto":
         return "cuda" if present["cuda"] else "cpu"
     if not present[wanted]:

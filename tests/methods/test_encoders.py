@@ -13,19 +13,14 @@ from lib.study.cache import Cache
 from lib.study.definitions import defined
 from lib.tagging.encoders import PerTagEncoder
 from lib.tagging.network import NetworkTagger
+from lib.training import int8
 from lib.training.context import Context, using
-from lib.training.hub import load_encoder
 from lib.training.precision import computing_in
 
 FirstTokens, MeanPooled, StockHead = (
     defined("04", name) for name in ("FirstTokens", "MeanPooled", "StockHead")
 )
 cosine_loss, ranking_loss = defined("05", "cosine_loss"), defined("05", "ranking_loss")
-
-
-@pytest.fixture(scope="module")
-def encoder():
-    return load_encoder("sentence-transformers/all-MiniLM-L6-v2")
 
 
 @pytest.fixture
@@ -97,9 +92,12 @@ def test_noise_and_empty_text_match_nothing(encoder):
 
 
 @pytest.mark.parametrize(
-    ("count", "precision", "within"), [(9, "bfloat16", 1e-5), (70, "float32", 1e-5), (70, "bfloat16", 0.01)]
+    ("count", "precision", "within"),
+    [(9, "bfloat16", 1e-5), (70, "float32", 1e-5), (70, "bfloat16", 0.01), (70, "int8", 0.03)],
 )
 def test_embeddings_equal_the_librarys_own(encoder, pair_splits, monkeypatch, count, precision, within):
+    if precision == "int8" and not int8.is_available():
+        pytest.skip("needs AVX2")
     monkeypatch.setenv("QUESTION_STUDY_PRECISION", precision)
     texts = ["", " Café ", "owl " * 900, *pair_splits["test"].corpus[:count]]
     found = Sbert(encoder).embed(texts)
