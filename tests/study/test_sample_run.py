@@ -12,6 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from safetensors.numpy import load_file, save
 
@@ -21,6 +22,7 @@ from lib.runs import manifest, notebooks, publish, report
 from lib.study.definitions import defined
 from lib.study.run import CHECKOUT, SAMPLE, stored_run
 from lib.study.settings import load_settings
+from lib.training.precision import cpu_precision
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
@@ -104,12 +106,10 @@ def test_the_saved_tagger_gives_the_runs_scores_in_a_new_process(
     assert [line["id"] for line in lines] == test.table["id"].tolist()
     with np.load(results / "predictions" / "tagging-best-0.npz") as stored:
         wanted = -np.sort(-stored["test"])[:, :5]
-    within = (
-        1e-5 if manifest.read(results)["precision"] == "float32" else 0.03
-    )  # it always answers in float32
-    np.testing.assert_allclose(
-        [[tag["probability"] for tag in line["tags"]] for line in lines], wanted, atol=within
-    )
+    # It always answers in float32, whatever the run computed in.
+    within = {"float32": 1e-5, "bfloat16": 0.03, "int8": 0.08}[manifest.read(results)["precision"]]
+    apart = abs(np.array([[tag["probability"] for tag in line["tags"]] for line in lines]) - wanted)
+    assert apart.max() < within and apart.mean() < min(within, 0.005)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,8 @@ def test_a_kept_network_answers_as_it_did_without_training_again(workspace, monk
     monkeypatch.setattr("torch.amp.GradScaler", None)
     for name in ("lstm-word2vec", "bert"):
         answers = tagging.fitted(name).probabilities(tagging.validation)
-        np.testing.assert_allclose(answers, tagging.probabilities(name), atol=0.01)
+        apart = abs(answers - tagging.probabilities(name))  # in int8, float16 weights round another way
+        assert apart.max() < (0.04 if cpu_precision() == torch.int8 else 0.01) and apart.mean() < 0.002
 
 
 def test_papermill_sets_a_parameter_and_the_variants_leave_the_run_alone(workspace, results, tmp_path):
