@@ -177,7 +177,7 @@ def test_the_time_left_follows_the_speed_seen():
 def test_the_forecast_for_float32_is_near_the_times_of_a_cold_run(monkeypatch):
     monkeypatch.setenv("QUESTION_STUDY_PRECISION", "float32")
     expected = notebook_seconds(load_settings("laptop"), 25_457, 10_000)
-    measured = {"03": 929, "04": 4471, "05": 1935, "10": 2065}  # docs/performance.md
+    measured = {"03": 929, "04": 4471, "05": 1935, "10": 2065}  # on an AMD EPYC with AVX2
     assert {number: expected[number] for number in measured} == pytest.approx(measured, rel=0.25)
     monkeypatch.setenv("QUESTION_STUDY_PRECISION", "bfloat16")
     assert notebook_seconds(load_settings("laptop"), 25_457, 10_000)["04"] < 0.6 * expected["04"]
