@@ -1,17 +1,20 @@
 """The notebooks as files: which there are, what their cells' tags mean, and the kernel that runs them."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
 from collections.abc import Collection
 from pathlib import Path
-
-import nbformat
-from nbformat import NotebookNode
+from typing import TYPE_CHECKING
 
 from lib.errors import StudyError
 from lib.study import storage
 from lib.study.run import NOTEBOOKS, RUN_VARIABLE, TASK_INPUTS, WORKSPACE_VARIABLE
+
+if TYPE_CHECKING:  # nbformat takes seconds to import, which a run spends while its kernels start
+    from nbformat import NotebookNode
 
 # The others serve both tasks, and tag a cell that needs one of them with its name.
 ONE_TASK = {
@@ -58,10 +61,14 @@ def with_pieces(tasks: Collection[str] = tuple(TASK_INPUTS)) -> list[Path]:
 
 
 def read(path: Path) -> NotebookNode:
+    import nbformat
+
     return nbformat.read(path, as_version=4)
 
 
 def write(path: Path, notebook: NotebookNode) -> None:
+    import nbformat
+
     storage.write_text(path, nbformat.writes(notebook) + "\n")
 
 
@@ -95,10 +102,10 @@ def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
 
 def helper(path: Path) -> NotebookNode:
     """A notebook that trains this one's methods into the cache, the last first."""
+    from nbformat.v4 import new_code_cell
+
     notebook = blank(path)
-    notebook.cells = [
-        nbformat.v4.new_code_cell(f"import lib\nlib.open_study().train_ahead({path.name[:2]!r})")
-    ]
+    notebook.cells = [new_code_cell(f"import lib\nlib.open_study().train_ahead({path.name[:2]!r})")]
     return notebook
 
 

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import tempfile
-import time
-from contextlib import closing
 from pathlib import Path
 
 from filelock import Timeout
 
 from lib.data import downloads
 from lib.runs import manifest, notebooks, schedule, summary
-from lib.runs.execution import Execution
-from lib.runs.kernels import Kernels, starting
+from lib.runs.kernels import starting
 from lib.runs.planning import Plan
 from lib.study import forecast, result_files, storage
-from lib.study.run import COURSE_MARKER, TASK_INPUTS, Run, choose_device, models_of
-from lib.study.status import StatusLine, duration
+from lib.study.run import choose_device, models_of
+from lib.study.status import duration
 from lib.training import hub
 
 WITH_ENCODERS = ("04", "05", "09", "10", "12", "13")
@@ -48,12 +44,12 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         guard.acquire()
     try:
         with starting(variables, any(path.name[:2] in WITH_ENCODERS for path in chosen)) as kernels:
-            from lib.runs import beginning, report  # slow imports, made while the kernels make theirs
+            from lib.runs import beginning, progress, report  # slow, so made beside the kernels' imports
 
             expected = beginning.begin(run, whole=only is None).forecast()
             with manifest.editing(run) as content:
                 content |= {"jobs": jobs, "threads": variables["OMP_NUM_THREADS"]}
-            _execute_all(run, chosen, expected, jobs, kernels)
+            progress.execute_all(run, chosen, expected, jobs, kernels)
     finally:
         guard.release()
     for row in result_files.read(run.folder, "skipped").itertuples():
@@ -65,48 +61,6 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
             "\nThese scores are from the small model-written sample, and say little about the methods.\n"
             "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
         )
-
-
-def _execute_all(
-    run: Run, chosen: list[Path], expected: dict[str, float], jobs: int, kernels: Kernels
-) -> None:
-    left_out = {*TASK_INPUTS} - {*run.tasks}
-    if (run.workspace / COURSE_MARKER).exists():
-        left_out.add("solution")
-    folder, code = run.folder / "notebooks", manifest.method_code()
-    line, began = StatusLine(), time.monotonic()
-    pace = forecast.Pace({path.stem: expected.get(path.name[:2], 1) for path in chosen}, jobs)
-    scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    plan = schedule.Schedule(
-        sorted(chosen, key=lambda path: -pace.ahead[path.stem] if jobs > 1 else 0),
-        jobs,
-        lambda path: Execution(notebooks.blank(path, left_out), folder / path.name, kernels),
-        lambda path: Execution(notebooks.helper(path), Path(scratch.name, path.name), kernels),
-    )
-    with scratch, closing(line), closing(plan.finished(lambda: _show_status(line, plan, pace))) as ended:
-        for number, (path, execution) in enumerate(ended, 1):
-            seconds, peak = round(execution.seconds, 1), execution.peak
-            pace.finish(path.stem, seconds)
-            with manifest.editing(run) as content:
-                longest = max(seconds, content.get("longest_seconds", {}).get(path.stem, 0))
-                facts = {"seconds": seconds, "longest_seconds": longest, "peak_memory_mb": peak // 10**6}
-                for key, value in (facts | {"code": code}).items():
-                    content[key] = dict(sorted((content.get(key, {}) | {path.stem: value}).items()))
-            line.close()
-            done = f"done in {duration(seconds)}, {peak / 1e9:.1f} GB at most"
-            print(f"[{number}/{len(chosen)}] {path.stem}: {done}", flush=True)
-    print(f"Finished in {duration(time.monotonic() - began)}.")
-
-
-def _show_status(line: StatusLine, plan: schedule.Schedule, pace: forecast.Pace) -> None:
-    if running := {path.stem: each for path, each in plan.running.items()}:
-        left, overdue = pace.left({name: (each.seconds, each.left_of_step) for name, each in running.items()})
-        in_all = f" (in all {'at least' if overdue else 'about'} {duration(left)} left, if cold)"
-        steps = [
-            f"{name[:2]} {each.step}{each.detail}" if each.step else name for name, each in running.items()
-        ]
-        topic = " ".join(name + each.step for name, each in running.items())
-        line.show(topic, " | ".join(steps) + (in_all if left >= 1 else ""))
 
 
 def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:

@@ -1,14 +1,18 @@
 """Notebooks side by side. Two processes of one thread each do far more than one process of two."""
 
+from __future__ import annotations
+
 import os
 import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
-from lib.runs.execution import Execution
+if TYPE_CHECKING:
+    from lib.runs.execution import Execution
 
 # These only read what the others compute, so they wait for them. Any order would give the same results.
 AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05", "12": "11"}
@@ -53,9 +57,8 @@ class Schedule:
                 time.sleep(0.05)
                 for path, helper in list(self.helpers.items()):
                     if not (path in self.running and helper.is_running()):
-                        self.helpers.pop(
-                            path
-                        ).stop()  # if it failed, the notebook meets the fault and reports it
+                        # If it failed, the notebook meets the fault and reports it.
+                        self.helpers.pop(path).stop()
                 for path in [path for path, each in self.running.items() if not each.is_running()]:
                     (execution := self.running.pop(path)).finish()
                     yield path, execution

@@ -61,6 +61,7 @@ class Cache:
     inherited: dict[str, str] = field(default_factory=dict)  # an imported run's entries, by step
     by_name: dict[str, str] = field(default_factory=dict)  # those of them that stand in for their steps
     waits: bool = True  # for a step that another process is building; if not, `Timeout` is raised
+    meanwhile: Callable[[], None] = lambda: None  # other work, to do before waiting for a `shared` step
     _checked: dict[Path, Entry] = field(default_factory=dict, repr=False)
 
     def step(self, name: str, work: Callable[..., dict | None], *inputs: Any, shared: bool = False) -> Entry:
@@ -89,7 +90,7 @@ class Cache:
             if entry is None and shared and os.environ.get("RANK", "0") != "0":
                 with tempfile.TemporaryDirectory() as scratch:
                     return self._build(name, folder, Path(scratch), build)
-            self._checked[folder] = entry or self._build_once(name, folder, build)
+            self._checked[folder] = entry or self._build_once(name, folder, build, shared)
             self.on_use(self._checked[folder])
         return self._checked[folder]
 
@@ -105,7 +106,11 @@ class Cache:
         """This cache, but serving an imported run's entries by their step's name, whichever code made them."""
         return replace(self, by_name=self.inherited)
 
-    def _build_once(self, name: str, folder: Path, build: Callable[[Path], dict | None]) -> Entry:
+    def _build_once(
+        self, name: str, folder: Path, build: Callable[[Path], dict | None], shared: bool
+    ) -> Entry:
+        if shared and self.waits and storage.is_locked(folder):
+            self.meanwhile()
         self.on_progress(name, 0, 0)
         with storage.lock(folder).acquire(timeout=-1 if self.waits else 0):
             if entry := read_entry(folder):  # another process built it while this one waited

@@ -60,8 +60,8 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
         "05": seeds * matching,
         "06": corpus / 300,
         "07": 0,
-        "08": 0,
-        "09": corpus / 300,
+        "08": (questions + corpus) / 2000,
+        "09": corpus / 1000,
         "10": seeds * detecting,
     }
     passes, close = settings["long_epochs"], settings["close_seeds"]

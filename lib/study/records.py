@@ -75,13 +75,14 @@ class Ledger:
     folder: Path
     cache: Path
     task: str
+    _last_read: tuple[bytes, dict[str, Any]] | None = field(default=None, init=False, repr=False)
 
     def record_of(self, name: str) -> dict[str, Any]:
-        return read(self.folder)[self.task].get(name, {})
+        return self._content()[self.task].get(name, {})
 
     def knows(self, name: str, cells: str | None = None) -> bool:
         """Whether the notebooks had this method, with these cells, when the run was made. A later save is an edit."""
-        known = read(self.folder).get("cells", {}).get(self.task)
+        known = self._content().get("cells", {}).get(self.task)
         return known is None or (name in known and cells in (None, known[name]))
 
     def stored(self, name: str) -> list[Result]:
@@ -110,8 +111,9 @@ class Ledger:
             {"seed": r.seed, "entry": r.folder and r.folder.name, "facts": r.facts, "rows": r.rows}
             for r in results
         ]
-        with editing(self.folder) as content:
-            content[self.task][name] = record | {"results": kept}
+        if (record := record | {"results": kept}) != self.record_of(name):
+            with editing(self.folder) as content:
+                content[self.task][name] = record
 
     def settle(self, name: str, key: str, settings: dict) -> dict[str, Any]:
         """From now on, any change to the method's key is an edit."""
@@ -131,6 +133,13 @@ class Ledger:
             rows = [row for row in rows if row["method"] not in present]
         if rows:
             result_files.record(self.folder, table, rows)
+
+    def _content(self) -> dict[str, Any]:
+        """It is asked for several times a method, so the file is parsed only when it has changed."""
+        stored = file.read_bytes() if (file := path(self.folder)).is_file() else b""
+        if not self._last_read or self._last_read[0] != stored:
+            self._last_read = stored, read(self.folder)
+        return self._last_read[1]
 
     def _predictions(self, name: str, seed: int) -> Path:
         safe = "".join(letter if letter.isalnum() else "-" for letter in name)

@@ -63,13 +63,13 @@ def ratio(hits: np.ndarray, totals: np.ndarray, groups: np.ndarray | None = None
     if not totals.any():
         return Estimate.missing("there is nothing to count")
     group = np.arange(len(totals)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sums = np.stack([np.bincount(group, weights=row) for row in [totals, *hits]], axis=1)
-    resampled = (_times_drawn(len(sums)) @ sums.astype(np.float32)).astype(np.float64)
+    sums = np.stack([np.bincount(group, weights=row) for row in [totals, *hits]]).astype(np.float32)
+    resampled = np.stack([_resampled(row.tobytes()) for row in sums], axis=1, dtype=np.float64)
     seeds = np.random.default_rng(zlib.crc32(name.encode())).integers(len(hits), size=(RESAMPLES, len(hits)))
     drawn_hits = np.take_along_axis(resampled[:, 1:], seeds, axis=1).mean(axis=1)
     value = float(hits.sum() / len(hits) / totals.sum())
     draws = np.divide(drawn_hits, resampled[:, 0], out=np.full(RESAMPLES, value), where=resampled[:, 0] > 0)
-    return Estimate(value, draws, items=len(sums))
+    return Estimate(value, draws, items=sums.shape[1])
 
 
 def average_precision(
@@ -107,6 +107,13 @@ def tidy(estimates: Mapping[Any, Estimate], *keys: str) -> pd.DataFrame:
         for score in (min(estimate.low, estimate.value), estimate.value, max(estimate.high, estimate.value))
     ]
     return pd.DataFrame(rows, columns=[*keys, "score"])
+
+
+@lru_cache(maxsize=256)
+def _resampled(float32s: bytes) -> np.ndarray:
+    """Their sum in each resample. All methods share their totals, and a notebook asks for a score many times."""
+    values = np.frombuffer(float32s, np.float32)
+    return _times_drawn(len(values)) @ values
 
 
 @lru_cache(maxsize=8)

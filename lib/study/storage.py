@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 
 @contextmanager
@@ -60,3 +60,11 @@ def lock(path: Path) -> FileLock:
     """A lock on `path` between processes. The system releases it if its holder is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with lock(path).acquire(timeout=0):
+            return False
+    except Timeout:
+        return True

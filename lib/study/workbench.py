@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from filelock import Timeout
 
-from lib.errors import StudyError, TooLittleData
+from lib.errors import StudyError
 from lib.study import definitions, records, result_files
 from lib.study.cache import Cache, Entry
 from lib.study.forecast import notebook_seconds
@@ -100,6 +99,8 @@ class Study:
                 f"The `parameters` cell changes {changed}, and a run has one value for all its notebooks. "
                 "Put the cell back as it was, and use --set KEY=VALUE."
             )
+        if under_runner():
+            self.cache.meanwhile = partial(self.train_ahead, notebook)
         say(
             f"This is the `{self.run.profile}` profile, on {self.untouched.data}. After the notebooks before it, "
             f"this one computes for roughly {duration(self.untouched.forecast()[notebook])} on one core the first "
@@ -121,14 +122,15 @@ class Study:
         return Piece(self, number)
 
     def train_ahead(self, notebook: str) -> None:
-        """Train a notebook's methods from its end, while another process runs it from its start."""
+        """Train a notebook's methods from its end, passing over any that another process is training."""
         self.cache.waits = False
         for board in (getattr(self, task) for task in self.run.tasks):
             for name in reversed(definitions.names(board.name, notebook)):
                 record = board.ledger.record_of(name)
                 if not (record.get("cells") or record.get("stands_for")):  # no older result stands for it
-                    with suppress(Timeout, TooLittleData):
+                    with suppress(Exception):  # the method's own cell meets any fault, and reports it
                         board.train_only(name)
+        self.cache.waits = True
 
     def cached(
         self, name: str, compute: Callable[..., dict[str, Any]], *inputs: Any

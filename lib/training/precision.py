@@ -59,8 +59,11 @@ def computing_in(
 @contextmanager
 def encoding_in(precision: torch.dtype, network: nn.Module) -> Iterator[Any]:
     """A network on the CPU that only reads needs no float32 weights, so in bfloat16 this is a copy."""
-    with _in_integers(network) if precision == torch.int8 else nullcontext():
-        yield copy.deepcopy(network).to(precision) if precision == torch.bfloat16 else network
+    if precision == torch.bfloat16:
+        yield copy.deepcopy(network).to(precision)
+    else:
+        with computing_in(precision, network, torch.device("cpu")):
+            yield network
 
 
 @contextmanager

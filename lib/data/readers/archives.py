@@ -22,6 +22,7 @@ UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open} |
     b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)
 }
 WORKBOOK = "xl/workbook.xml"
+CHUNK = 1 << 18  # small, as each look at a file's first bytes unpacks one
 
 
 @contextmanager
@@ -168,7 +169,7 @@ class _Metered(io.RawIOBase):
             return count
         chunks = []
         with refusing(self.path, "archive"):
-            while chunk := self.source.read(4 << 20):
+            while chunk := self.source.read(CHUNK):
                 chunks.append(chunk)
                 self.size += len(chunk)
                 limits.check_unpacked(self.path, self.size, self.packed())
