@@ -22,7 +22,7 @@ from lib.study.workbench import Study
 from lib.tagging import metrics
 from lib.tagging.tagger import log_odds
 from lib.training.context import Context, using
-from lib.training.precision import cpu_precision
+from lib.training.precision import cpu_precision, encoding_in
 from lib.training.pretrained import Pretrained, quieten
 
 TARGET = 0.80
@@ -90,20 +90,19 @@ def _texts(questions: Questions) -> list[str]:
 
 def _frozen(encoder: Pretrained, tokens: int, train: Questions, validation: Questions) -> Race:
     """A softmax regression on sentence-transformers' embeddings of ever more questions, each size afresh."""
-    model, race = encoder.sentence_transformer(), Race(validation.labels, 0, np.inf)
-    if cpu_precision() == torch.bfloat16:
-        model.bfloat16()
-    model.max_seq_length = tokens
-    held_out, size = model.encode(_texts(validation)), 1000
-    while size < 1.5 * len(train) and not (race.points and race.points[-1][1] >= TARGET):
-        started, (rows, tags) = time.perf_counter(), np.nonzero(train.labels[:size])
-        fitted = LogisticRegression(C=10, max_iter=300, tol=1e-3).fit(
-            model.encode(_texts(train[:size]))[rows], tags
-        )
-        seconds, found = time.perf_counter() - started, np.zeros(validation.labels.shape)
-        found[:, fitted.classes_] = fitted.predict_proba(held_out)
-        race.points.append((seconds, metrics.scores(found, validation.labels)["recall_at_5"]))
-        size = round(size * 1.5)
+    race = Race(validation.labels, 0, np.inf)
+    with encoding_in(cpu_precision(), encoder.sentence_transformer()) as model:
+        model.max_seq_length = tokens
+        held_out, size = model.encode(_texts(validation)), 1000
+        while size < 1.5 * len(train) and not (race.points and race.points[-1][1] >= TARGET):
+            started, (rows, tags) = time.perf_counter(), np.nonzero(train.labels[:size])
+            fitted = LogisticRegression(C=10, max_iter=300, tol=1e-3).fit(
+                model.encode(_texts(train[:size]))[rows], tags
+            )
+            seconds, found = time.perf_counter() - started, np.zeros(validation.labels.shape)
+            found[:, fitted.classes_] = fitted.predict_proba(held_out)
+            race.points.append((seconds, metrics.scores(found, validation.labels)["recall_at_5"]))
+            size = round(size * 1.5)
     return race
 
 

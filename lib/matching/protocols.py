@@ -1,6 +1,5 @@
 """Three ways to say what counts as a hit, and the scores of a ranking."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +25,9 @@ def judge(hits: Hits, pairs: Pairs, protocol: str) -> Judged:
         return Judged(relevant, np.ones(len(relevant), int), pairs.query_clusters[queries])
     found = hits.without(pairs.own_position).positions[:, :DEPTH]
     relevant = (pairs.corpus_clusters[found] == pairs.query_clusters[:, None]) & (found != NOTHING)
-    sizes = Counter(pairs.corpus_clusters.tolist())
-    possible = np.array([sizes[cluster] for cluster in pairs.query_clusters]) - (pairs.own_position >= 0)
-    return Judged(relevant, possible, pairs.query_clusters)
+    ordered, asked = np.sort(pairs.corpus_clusters), pairs.query_clusters
+    sizes = np.searchsorted(ordered, asked, "right") - np.searchsorted(ordered, asked)
+    return Judged(relevant, sizes - (pairs.own_position >= 0), asked)
 
 
 def scores_per_query(judged: Judged) -> dict[str, np.ndarray]:

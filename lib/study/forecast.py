@@ -54,14 +54,14 @@ def notebook_seconds(settings: dict[str, Any], questions: int, corpus: int) -> d
     detecting = encoder("sbert_model", crossed, read + read * bool(crossed)) + corpus / 30
 
     seeds = settings["seeds"]
-    work = {"01": questions / 1000, "02": questions / 1000, "03": seeds * networks + train / 300}
+    work = {"01": questions / 3000, "02": questions / 600, "03": seeds * networks + train / 300}
     work |= {
         "04": seeds * encoders,
         "05": seeds * matching,
         "06": corpus / 300,
         "07": 0,
         "08": (questions + corpus) / 2000,
-        "09": corpus / 1000,
+        "09": corpus / 700,
         "10": seeds * detecting,
     }
     passes, close = settings["long_epochs"], settings["close_seeds"]

@@ -119,6 +119,7 @@ def _resampled(float32s: bytes) -> np.ndarray:
 @lru_cache(maxsize=8)
 def _times_drawn(items: int) -> np.ndarray:
     random, times = np.random.default_rng(items), np.empty((RESAMPLES, items), np.float32)
-    for resample in times:
-        resample[:] = np.bincount(random.integers(items, size=items), minlength=items)
+    for block in np.array_split(times, min(RESAMPLES, 1 + items // 16)):  # each fits the processor's cache
+        drawn = random.integers(items, size=block.shape) + items * np.arange(len(block))[:, None]
+        block[:] = np.bincount(drawn.ravel(), minlength=block.size).reshape(block.shape)
     return times

@@ -7,7 +7,7 @@ import pytest
 
 from lib.runs import schedule
 from lib.runs.planning import Plan, Request
-from lib.study import storage
+from lib.study import status, storage
 from lib.study.workbench import Study
 
 
@@ -74,3 +74,21 @@ def test_a_helper_passes_over_a_step_that_another_process_is_building(tmp_path):
         built == {"prior", "knn-1", "knn-16", "knn-128", "linear"}
         and not (run.folder / "tagging.csv").exists()
     )
+
+
+def test_a_notebook_trains_its_own_methods_before_it_waits_for_another_process(tmp_path, monkeypatch):
+    (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
+    run = Plan(Request(tmp_path, profile="sample", vectors=vectors)).prepare()
+    Study(run).tagging.train_only("knn-4")
+    (taken,) = tmp_path.glob("data/cache/tagger-knn-4-*")
+    storage.remove(taken)
+    monkeypatch.setenv(status.STATUS_VARIABLE, str(tmp_path / "status"))
+    (study := Study(run)).start("02", {})
+    waiting = threading.Event()
+    study.cache.on_progress = lambda step, *_: step == "tagger knn-4" and study.cache.waits and waiting.set()
+    with storage.lock(taken):
+        (notebook := threading.Thread(target=study.tagging.train_only, args=["knn-4"])).start()
+        assert waiting.wait(120)
+        built = {path.name[7:-17] for path in tmp_path.glob("data/cache/tagger-*")}
+    notebook.join()
+    assert built == {"prior", "knn-1", "knn-16", "knn-128", "linear"} and taken.is_dir()
