@@ -1,6 +1,7 @@
-"""Writes version-1.zip: a run and its export, made by commit 53d8a00 from the sample with a tiny random encoder.
+"""Writes version-N.zip: a run and its export, made by a release from the sample with a tiny random encoder.
 
-Run it with the Python of a set-up checkout of that commit, in that checkout.
+Run `python make_fixture.py N` with the Python of a set-up checkout of that release, in that checkout.
+Version 1 is commit 53d8a00, and version 2 is b82279b.
 """
 
 import os
@@ -15,9 +16,8 @@ import torch
 from tokenizers import BertWordPieceTokenizer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-SETTINGS = (
-    "questions=150 tags=10 corpus=40 dimension=8 lstm_width=4 network_epochs=1 panel_models=tiny/encoder"
-)
+WIDTH = 8 if sys.argv[1] == "1" else 12  # at 12, version 2 keeps no dense network, so its export stays small
+SETTINGS = f"questions=150 tags=10 corpus=40 dimension={WIDTH} lstm_width=4 network_epochs=1 panel_models=tiny/encoder"
 MODELS = [f"{name}_model=tiny/encoder" for name in ("small", "bert", "sbert", "e5")]
 SAMPLE = Path.cwd() / "data" / "sample"
 
@@ -31,7 +31,7 @@ def write_encoder(repository):
     pieces.train_from_iterator(pd.read_csv(SAMPLE / "Questions.csv")["Title"], vocab_size=600)
     BertTokenizer(vocab=pieces.get_vocab()).save_pretrained(folder)
     torch.manual_seed(0)
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    sizes = {"hidden_size": WIDTH, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     BertModel(BertConfig(vocab_size=600, **sizes)).save_pretrained(folder)
 
 
@@ -45,6 +45,9 @@ with tempfile.TemporaryDirectory() as scratch:
     work, kept = Path(scratch), Path(scratch, "kept")
     write_encoder(kept / "hub" / "models--tiny--encoder")
     released(work, "run", "--profile=sample", *(f"--set={each}" for each in [*SETTINGS.split(), *MODELS]))
+    for figure in work.glob("figures/old/*.*"):
+        if figure.stem != "02_knn":
+            figure.unlink()
     released(work, "cache", "export", kept / "export.zip")
     (kept / "corpus.txt").write_text(
         "Why is the sky blue?\nHow do I descale a kettle?\nIs tea good for me?\n"
@@ -56,4 +59,4 @@ with tempfile.TemporaryDirectory() as scratch:
     run = kept / "results" / "old"
     shutil.copytree(work / "results" / "old", run, ignore=shutil.ignore_patterns("notebooks", "report", ".*"))
     (run / "run.json").write_text((run / "run.json").read_text().replace(str(SAMPLE), "SAMPLE"))
-    shutil.make_archive(str(Path(__file__).with_name("version-1")), "zip", kept)
+    shutil.make_archive(str(Path(__file__).with_name(f"version-{sys.argv[1]}")), "zip", kept)
