@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.measure import laptop_study, measuring
-from lib.study import storage
+from lib import storage
 
 
 def main() -> None:

@@ -16,14 +16,14 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measure import Row, require
-from lib.data.questions import Questions
-from lib.study import result_files
-from lib.study.workbench import Study
+from lib import records
+from lib.cache import Context, using
+from lib.data import Questions
+from lib.encoders import Pretrained, quieten
+from lib.precision import precision_on
+from lib.study import Study
 from lib.tagging import metrics
 from lib.tagging.tagger import log_odds
-from lib.training.context import Context, using
-from lib.training.precision import cpu_precision, encoding_in
-from lib.training.pretrained import Pretrained, quieten
 
 TARGET = 0.80
 CHECKED = 500  # validation questions; all of them would take longer than the race
@@ -77,7 +77,7 @@ def finetune(study: Study, peer_minutes: float = 2) -> Iterator[Row]:
         for name, race in ({"ours": ours} | peers).items()
         for seconds, recall in race.points
     ]
-    result_files.record(study.run.folder.parent, "finetune", rows, whole=True)
+    records.add_rows(study.run.folder.parent, "finetune", rows, whole=True)
     for row, (name, race) in zip(("finetune", "finetune-frozen"), peers.items(), strict=True):
         seconds, recall = race.points[-1]
         note = f"ours reached {ours.points[-1][1]:.3f}; {name} reached {recall:.3f} in {seconds:.0f} s"
@@ -91,18 +91,18 @@ def _texts(questions: Questions) -> list[str]:
 def _frozen(encoder: Pretrained, tokens: int, train: Questions, validation: Questions) -> Race:
     """A softmax regression on sentence-transformers' embeddings of ever more questions, each size afresh."""
     race = Race(validation.labels, 0, np.inf)
-    with encoding_in(cpu_precision(), encoder.sentence_transformer()) as model:
-        model.max_seq_length = tokens
-        held_out, size = model.encode(_texts(validation)), 1000
-        while size < 1.5 * len(train) and not (race.points and race.points[-1][1] >= TARGET):
-            started, (rows, tags) = time.perf_counter(), np.nonzero(train.labels[:size])
-            fitted = LogisticRegression(C=10, max_iter=300, tol=1e-3).fit(
-                model.encode(_texts(train[:size]))[rows], tags
-            )
-            seconds, found = time.perf_counter() - started, np.zeros(validation.labels.shape)
-            found[:, fitted.classes_] = fitted.predict_proba(held_out)
-            race.points.append((seconds, metrics.scores(found, validation.labels)["recall_at_5"]))
-            size = round(size * 1.5)
+    model = encoder.sentence_transformer().to(getattr(torch, precision_on("cpu")))
+    model.max_seq_length = tokens
+    held_out, size = model.encode(_texts(validation)), 1000
+    while size < 1.5 * len(train) and not (race.points and race.points[-1][1] >= TARGET):
+        started, (rows, tags) = time.perf_counter(), np.nonzero(train.labels[:size])
+        fitted = LogisticRegression(C=10, max_iter=300, tol=1e-3).fit(
+            model.encode(_texts(train[:size]))[rows], tags
+        )
+        seconds, found = time.perf_counter() - started, np.zeros(validation.labels.shape)
+        found[:, fitted.classes_] = fitted.predict_proba(held_out)
+        race.points.append((seconds, metrics.scores(found, validation.labels)["recall_at_5"]))
+        size = round(size * 1.5)
     return race
 
 
@@ -120,7 +120,7 @@ def _stock(
     import transformers
 
     torch.manual_seed(0)
-    is_half = cpu_precision() == torch.bfloat16
+    is_half = precision_on("cpu") == "bfloat16"
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder.folder)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         encoder.folder, num_labels=len(train.tags), problem_type="multi_label_classification",

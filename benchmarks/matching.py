@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import Row, require, timed, timed_in_turn
-from lib.data.text import matching_words
-from lib.data.vectors import count_words
-from lib.matching.search import unit_rows
-from lib.neighbours import largest_products
-from lib.study.workbench import Study
+from lib.data import count_words
+from lib.matching.search import largest_products, unit_rows
+from lib.study import Study
+from lib.text import matching_words
 
 
 def _distinct_questions(study: Study) -> list[str]:

@@ -11,10 +11,11 @@ from typing import TypeVar
 
 import psutil
 
-from lib.runs.planning import Plan, Request
-from lib.study import result_files
-from lib.study.run import find_workspace
-from lib.study.workbench import Study
+from lib import records
+from lib.study import Study
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
+from question_study.runs.run import find_workspace
 
 Answer = TypeVar("Answer")
 
@@ -61,7 +62,7 @@ def measuring(step: str, questions: int, own: bool = True) -> Iterator[None]:
     row = {"step": step, "questions": questions, "seconds": round(time.perf_counter() - start, 1)}
     row["peak_gb"] = round(peak[0] / 1e9, 2)
     print(row, flush=True)
-    result_files.record(find_workspace() / "results", "scale", [row])
+    records.add_rows(find_workspace() / "results", "scale", [row])
 
 
 def require(agreement: object, what: str) -> None:
@@ -71,4 +72,4 @@ def require(agreement: object, what: str) -> None:
 
 def laptop_study(data: Path, workspace: Path | None = None) -> Study:
     request = Request(workspace or find_workspace(), profile="laptop", data=data, device="cpu")
-    return Study(Plan(request).prepare())
+    return study_of(Plan(request).prepare())

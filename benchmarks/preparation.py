@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import Row, require, timed
-from lib.data import questions
-from lib.data.readers import Question, read_questions
-from lib.data.text import BODY_WORDS, TITLE_WORDS, tagging_words
-from lib.data.vectors import WordVectors
-from lib.study.workbench import Study
+from lib import data
+from lib.data import WordVectors
+from lib.study import Study
+from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
+from question_study.files.readers import Question, read_questions
+from question_study.runs.inputs import study_of
 
 
 def _posts(study: Study) -> list[Question]:
@@ -30,14 +31,14 @@ def clean(study: Study) -> Iterator[Row]:
         return " ".join(tagging_words(post.title)[:TITLE_WORDS] + tagging_words(body)[:BODY_WORDS])
 
     posts = _posts(study)
-    ours, table = timed(lambda: questions.clean(posts))
+    ours, table = timed(lambda: data.clean(posts))
     peer, words = timed(lambda: [with_soup(post) for post in posts], 2)
     same = np.mean(table["words"].to_numpy() == np.array(words, dtype=object))
     require(same > 0.99, "the words")
     yield Row("clean", ours, peer, f"{same:.2%} of {len(posts):,} questions give the same words")
 
-    two, first = timed(lambda: questions.clean(posts * 10, workers=2)["words"], 1)
-    one, second = timed(lambda: questions.clean(posts * 10)["words"], 1)
+    two, first = timed(lambda: data.clean(posts * 10, workers=2)["words"], 1)
+    one, second = timed(lambda: data.clean(posts * 10)["words"], 1)
     require(first.equals(second), "the words")
     yield Row(
         "clean-2-cores", two, one, f"{len(first):,} questions; the peer is ours on one core; same words"
@@ -51,7 +52,7 @@ def vectors(study: Study) -> Iterator[Row]:
 
     def open_again() -> WordVectors:
         """As a new process does it: with the file's hash, the cache's key and the checksums."""
-        return Study(study.run).inputs.whole_vectors("glove-50")
+        return study_of(study.run).inputs.whole_vectors("glove-50")
 
     open_again()
     ours, kept = timed(open_again)

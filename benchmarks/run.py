@@ -9,10 +9,7 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)  # so that it runs as 
 
 from benchmarks import finetune, matching, preparation, tagging
 from benchmarks.measure import laptop_study
-from benchmarks.released import Released
-from lib.errors import StudyError
-from lib.study import result_files
-from lib.study.run import find_workspace
+from lib import StudyError, records
 
 
 def main() -> None:
@@ -20,7 +17,6 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     parser.add_argument("--only", help="names of benchmarks, with commas between; the other rows are kept")
     parser.add_argument("--peer-minutes", type=float, default=2, help="when `finetune` stops the Trainer")
-    parser.add_argument("--released", type=Path, metavar="DIR", help="a set-up checkout of commit 53d8a00")
     options = parser.parse_args()
     benchmarks: dict = {
         "clean": preparation.clean,
@@ -33,15 +29,9 @@ def main() -> None:
         "dense-search": matching.dense_search,
         "lexical-search": matching.lexical_search,
     }
-    if options.released:  # first, as one of them needs an empty cache
-        old = Released(options.released.resolve(), options.data.resolve(), find_workspace())
-        rows = {f"released-{row.__name__}": row for row in (old.cold, old.warm, old.sample, old.call)}
-        benchmarks = {name: lambda _, row=row: row() for name, row in rows.items()} | benchmarks
     names = options.only.split(",") if options.only else list(benchmarks)
     if unknown := [name for name in names if name not in benchmarks]:
-        parser.error(
-            f"there is no benchmark {unknown[0]}; choose from {', '.join(benchmarks)}, or see --released"
-        )
+        parser.error(f"there is no benchmark {unknown[0]}; choose from {', '.join(benchmarks)}")
     try:
         study = laptop_study(options.data)
         for row in (row for name in names for row in benchmarks[name](study)):
@@ -51,7 +41,7 @@ def main() -> None:
                 flush=True,
             )
             numbers = {"ours": round(row.ours, 3), "peer": round(row.peer, 3), "ratio": round(ratio, 2)}
-            result_files.record(
+            records.add_rows(
                 study.run.folder.parent, "benchmarks", [{"name": row.name, **numbers, "note": row.note}]
             )
     except StudyError as error:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.measure import measuring
-from lib.data import downloads
-from lib.data.readers import read_questions
-from lib.runs.planning import Plan, Request
-from lib.study.workbench import Study
+from question_study.files import downloads
+from question_study.files.readers import read_questions
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
 
 STEPS = 5  # of each network, after it has turned the whole training set into numbers
 NETWORKS = ("dense-small", "dense-2048", "lstm", "lstm-large", "lstm-pooled", "bert", "best")
@@ -31,7 +31,7 @@ def measure(data: Path, copies: int, folder: Path, networks: Sequence[str]) -> N
     request = Request(
         folder, data=data, questions=folder / "posts.csv", changes=[f"questions={size}"], device="cpu"
     )
-    tagging = Study(Plan(request).prepare()).tagging
+    tagging = study_of(Plan(request).prepare()).tagging
     with measuring("preparation", size):
         train, few = tagging.train, tagging.validation[:2500]
     for name in ("knn-128", "linear"):

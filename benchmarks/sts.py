@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import pearsonr
 
-from lib.data.readers import read_vectors
-from lib.data.vectors import WordVectors, count_words
+from lib.data import WordVectors, count_words
 from lib.matching.search import unit_rows
-from lib.study.definitions import defined
+from question_study.files.readers import read_vectors
+from question_study.runs.inputs import study_of
+from question_study.runs.run import Run, find_workspace
+from question_study.runs.settings import load_settings
 
 
 def main() -> None:
@@ -28,6 +30,7 @@ def main() -> None:
 
     # The published figures keep stop words, drop punctuation, and take word counts from Wikipedia.
     words, uses = count_words(re.findall(r"\w+", text.lower()) for text in [*rows[5], *rows[6]])
+    defined = study_of(Run(find_workspace(), "sts", "laptop", load_settings("laptop"), "own", {})).defined
     sif = defined("05", "Sif")(vectors, alpha=1e-3)
     wikipedia = Counter(dict(zip(counts[0], counts[1], strict=True)))
     embeddings = {

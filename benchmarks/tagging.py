@@ -9,11 +9,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from benchmarks.measure import Row, require, timed
-from lib.data.questions import Questions
-from lib.study.workbench import Study
+from lib.data import Questions
+from lib.study import Study
 from lib.tagging import metrics
-from lib.tagging.knn import neighbour_shares
-from lib.tagging.linear import Linear
+from question_study.models.linear import Linear
 
 KS = (1, 4, 16, 128)
 
@@ -22,6 +21,7 @@ def knn(study: Study) -> Iterator[Row]:
     from sklearn.neighbors import KNeighborsClassifier
 
     tagging, mean_vectors = study.tagging, study.defined("02", "mean_vectors")
+    neighbour_shares = study.defined("02", "neighbour_shares")
     known, points = (mean_vectors(part, tagging.vectors) for part in (tagging.train, tagging.test))
     labels = tagging.train.labels
 
@@ -29,7 +29,7 @@ def knn(study: Study) -> Iterator[Row]:
         each_tag = KNeighborsClassifier(k, n_jobs=2).fit(known, labels).predict_proba(points)
         return np.stack([1 - shares[:, 0] for shares in each_tag], axis=1)
 
-    ours, shares = timed(lambda: neighbour_shares(points, known, labels, KS))
+    ours, shares = timed(lambda: {k: neighbour_shares(points, known, labels, k) for k in KS})
     peer, theirs = timed(lambda: {k: with_scikit_learn(k) for k in KS}, 2)
     same = min(np.isclose(shares[k], theirs[k], atol=1e-6).all(axis=1).mean() for k in KS)
     require(same > 0.99, "the neighbours")

@@ -1,5 +1,5 @@
 """`python -m lib` is `question-study`, for launchers that want a module."""
 
-from lib.cli import main
+from question_study.cli.main import main
 
 raise SystemExit(main())

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from lib.data import pairs, questions
-from lib.data.vectors import WordVectors
-from lib.study.run import RUN_VARIABLE, SAMPLE, WORKSPACE_VARIABLE
-from lib.training.hub import load_encoder
+from lib.data import SPLITS, Pairs, Questions, WordVectors
+from lib.encoders import Pretrained
+from question_study.runs.preparation import cut_pairs, draw_questions
+from question_study.runs.run import RUN_VARIABLE, SAMPLE, WORKSPACE_VARIABLE
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,20 +19,20 @@ for variable in (RUN_VARIABLE, WORKSPACE_VARIABLE):
 
 @pytest.fixture(scope="session")
 def splits():
-    table, facts = questions.prepare(SAMPLE / "Questions.csv", 25, 10_000, 0)
-    whole = questions.Questions(table, tuple(facts["tags"]))
-    return {split: whole[(table["split"] == split).to_numpy()] for split in questions.SPLITS}
+    table, facts = draw_questions(SAMPLE / "Questions.csv", 25, 10_000, 0)
+    whole = Questions(table, tuple(facts["tags"]))
+    return {split: whole[(table["split"] == split).to_numpy()] for split in SPLITS}
 
 
 @pytest.fixture(scope="session")
 def encoder():
-    return load_encoder("sentence-transformers/all-MiniLM-L6-v2")
+    return Pretrained("sentence-transformers/all-MiniLM-L6-v2")
 
 
 @pytest.fixture(scope="session")
 def pair_splits():
-    rows, _ = pairs.prepare(SAMPLE / "quora_duplicate_questions.tsv", 10_000)
-    return {split: pairs.Pairs(rows[rows["split"] == split]) for split in questions.SPLITS}
+    rows, _ = cut_pairs(SAMPLE / "quora_duplicate_questions.tsv", 10_000)
+    return {split: Pairs(rows[rows["split"] == split]) for split in SPLITS}
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +41,23 @@ def random_vectors(splits):
     return WordVectors(
         "random 16-d", words, np.random.default_rng(0).normal(size=(len(words), 16)).astype("f4")
     )
+
+
+@pytest.fixture
+def no_training():
+    """Any optimiser's step fails the test. The guard is first tried on the real loop."""
+    import torch
+    from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+    from lib.training import Recipe, train
+
+    hook = register_optimizer_step_pre_hook(lambda *_: pytest.fail("A network was trained."))
+    try:
+        with pytest.raises(pytest.fail.Exception):
+            train(torch.nn.Linear(1, 1), 1, lambda network, _: network(torch.ones(1)).sum(), Recipe(1, 1))
+        yield
+    finally:
+        hook.remove()
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lib.data.pairs import Pairs
+from lib.data import Pairs
 from lib.matching.search import NOTHING, Hits
+from lib.stats import Estimate, times_drawn
 
 
 class OpenTask(NamedTuple):
@@ -74,3 +75,19 @@ def scores(
         "recall_at_precision_80": float(recall[precision >= 0.8].max(initial=0)),
         "calibration_error": float(abs(np.bincount(tenths, probabilities - is_right)).sum() / len(tenths)),
     }
+
+
+def average_precision(
+    confidence: np.ndarray, is_right: np.ndarray, has_duplicate: np.ndarray, groups: np.ndarray
+) -> Estimate:
+    """That of `scores`, with whole `groups` of queries resampled."""
+    order = np.argsort(-confidence, kind="stable")
+    group = np.unique(groups, return_inverse=True)[1][order]
+    ends = np.flatnonzero(np.diff(confidence[order], append=-np.inf))
+    areas = []
+    for times in [np.ones(group.max() + 1), *times_drawn(int(group.max()) + 1)]:
+        weights = times[group]
+        accepted, hits = np.cumsum(weights)[ends], np.cumsum(weights * is_right[order])[ends]
+        area = hits / np.maximum(accepted, 1) @ np.diff(hits, prepend=0)
+        areas.append(area / max(weights @ has_duplicate[order], 1))
+    return Estimate(float(areas[0]), np.array(areas[1:]), items=int(group.max()) + 1)

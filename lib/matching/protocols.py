@@ -1,11 +1,14 @@
 """Three ways to say what counts as a hit, and the scores of a ranking."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from lib.data.pairs import Pairs
-from lib.matching.search import NOTHING, Hits
+from lib.cache import Timer
+from lib.data import Pairs
+from lib.matching.search import NOTHING, Hits, Matcher
 
 PROTOCOLS = ("report", "pairs", "clusters")
 DEPTH = 10  # results that are scored; search one deeper, as `clusters` may remove one
@@ -44,3 +47,37 @@ def scores_per_query(judged: Judged) -> dict[str, np.ndarray]:
 
 def scores(judged: Judged) -> dict[str, float]:
     return {name: float(values.mean()) for name, values in scores_per_query(judged).items()}
+
+
+def teach(matcher: Any, train: Pairs | None, validation: Pairs | None) -> dict[str, float]:
+    """Fit and tune a matcher, as far as it does either. Return the numbers among its settings that it chose."""
+    before = dict(vars(matcher))
+    if hasattr(matcher, "fit"):
+        matcher.fit(train)
+    if hasattr(matcher, "tune") and validation is not None:
+        matcher.tune(validation)
+    settings = matcher.get_params(deep=False) if isinstance(matcher, Matcher) else {}
+    return {
+        name: value
+        for name, value in settings.items()
+        if before.get(name) is None and isinstance(value, float)
+    }
+
+
+def run_matcher(
+    folder: Path, matcher: Any, train: Pairs | None, held_out: dict[str, Pairs]
+) -> dict[str, Any]:
+    """The cached step behind a matcher's result."""
+    matcher, training, searching = clone(matcher, safe=False), Timer(), {split: Timer() for split in held_out}
+    with training.running():
+        chosen = teach(matcher, train, held_out.get("validation"))
+    found: dict[str, Any] = {}
+    for split, pairs in held_out.items():
+        with searching[split].running():
+            positions, scores = matcher.index(pairs.corpus).search(pairs.queries, DEPTH + 1)
+        found |= {f"{split}_positions": np.asarray(positions, np.int32), f"{split}_scores": scores}
+    np.savez_compressed(folder / "hits.npz", **found)
+    if isinstance(matcher, Matcher):
+        matcher.keep(folder)
+    times = {"training": vars(training), "searching": {s: vars(timer) for s, timer in searching.items()}}
+    return times | {"chosen": chosen, "history": getattr(matcher, "history_", [])}

@@ -1,15 +1,22 @@
-"""The interface of a matcher, and the cosine search that most of them end in."""
+"""The interface of a matcher, and exact search by vectors and by words. No queries x corpus matrix is ever built."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from lib.neighbours import largest_products
-from lib.training.method import Method
+from lib.data import count_words
+from lib.method import Method
+from lib.text import matching_words
 
 NOTHING = -1
+BLOCK = 1 << 20  # scores held at once: few enough to stay in the processor's cache
+QUERIES_AT_ONCE = 1024
+COLUMNS_PER_RESULT = 64  # so that a block is wide beside what is kept of it
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # queries' rows, corpus positions and scores
 
 
 class Hits(NamedTuple):
@@ -29,7 +36,10 @@ class Hits(NamedTuple):
 
 
 class Matcher(Method):
-    """One that learns from labelled rows also has `fit(pairs)`. `model` may say what really runs."""
+    """One that learns from labelled rows also has `fit(pairs)`, and one with settings to choose `tune(validation)`.
+
+    `model` may say what really runs.
+    """
 
     def index(self, corpus: Sequence[str]) -> Self:
         raise NotImplementedError
@@ -59,3 +69,101 @@ def cosine_search(queries: np.ndarray, corpus: np.ndarray, k: int) -> Hits:
     hits.positions[:, : found.shape[1]] = np.where(found, positions, NOTHING)
     hits.scores[:, : found.shape[1]] = np.where(found, scores, 0)
     return hits
+
+
+def largest_products(
+    queries: np.ndarray, corpus: np.ndarray, k: int, offset: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and values of each query's `k` largest dot products (plus `offset`), largest first."""
+    k = min(k, len(corpus))
+    positions, values = np.empty((len(queries), k), np.int64), np.empty((len(queries), k), np.float32)
+    for start in range(0, len(queries) if k else 0, QUERIES_AT_ONCE):
+        rows = slice(start, start + QUERIES_AT_ONCE)
+        positions[rows], values[rows] = _scan(queries[rows].astype(np.float32), corpus, k, offset)
+    # Equal scores stand in corpus order, whichever block found them.
+    final = np.lexsort((positions, -values))
+    return np.take_along_axis(positions, final, 1), np.take_along_axis(values, final, 1)
+
+
+def _scan(
+    queries: np.ndarray, corpus: np.ndarray, k: int, offset: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    columns = min(len(corpus), max(COLUMNS_PER_RESULT * k, BLOCK // len(queries)))
+    space = np.empty(len(queries) * columns, np.float32)
+
+    def products(first: int) -> np.ndarray:
+        block = np.asarray(corpus[first : first + columns], np.float32)
+        scores = np.matmul(queries, block.T, out=space[: len(queries) * len(block)].reshape(-1, len(block)))
+        return scores if offset is None else np.add(scores, offset[first : first + columns], out=scores)
+
+    scores = products(0)
+    where = np.argpartition(scores, -k, axis=1)[:, -k:].copy()
+    kept = np.take_along_axis(scores, where, 1)
+    floor = kept.min(axis=1)
+    better: list[Entries] = []
+    for first in range(columns, len(corpus), columns):
+        scores = products(first)
+        # A maximum is far cheaper than a top k, and most blocks hold nothing better for most queries.
+        rows = np.flatnonzero(scores.max(axis=1) > floor)
+        at, column = np.divmod(np.flatnonzero(scores[rows] > floor[rows, None]), scores.shape[1])
+        better.append((rows[at], first + column, scores[rows[at], column]))
+        if sum(len(each) for each, *_ in better) > kept.size // 2 or first + columns >= len(corpus):
+            where, kept = _merged(where, kept, better)
+            floor, better = kept[:, -1], []
+    return where, kept
+
+
+def _merged(where: np.ndarray, kept: np.ndarray, better: list[Entries]) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's largest of those kept and the better ones found since, largest first."""
+    count, k = kept.shape
+    so_far = np.arange(count).repeat(k), where.ravel(), kept.ravel()
+    rows, positions, values = map(np.concatenate, zip(so_far, *better, strict=True))
+    order = np.lexsort((-values, rows))
+    chosen = order[np.searchsorted(rows[order], np.arange(count))[:, None] + np.arange(k)]
+    return positions[chosen], values[chosen]
+
+
+@dataclass
+class Lexical(Matcher):
+    """A score is the sum, over shared words, of the query's weight times the corpus question's."""
+
+    stem: bool = True
+    drop_stop_words: bool = True
+
+    def corpus_weights(self, counts: csr_array) -> csr_array:
+        raise NotImplementedError
+
+    def query_weights(self, counts: csr_array) -> csr_array:
+        return counts
+
+    def words(self, text: str) -> list[str]:
+        return matching_words(text, drop_stop_words=self.drop_stop_words, stem=self.stem)
+
+    def index(self, corpus: Sequence[str]) -> Self:
+        words, counts = count_words(map(self.words, corpus))
+        counts.sum_duplicates()
+        self.column = {word: n for n, word in enumerate(words)}
+        self.by_word = self.corpus_weights(counts).T.tocsr()
+        return self
+
+    def search(self, queries: Sequence[str], k: int) -> Hits:
+        known = [[self.column[word] for word in self.words(text) if word in self.column] for text in queries]
+        columns = np.array([column for row in known for column in row], np.int32)
+        ends = np.cumsum([0, *map(len, known)]).astype(np.int32)
+        counts = csr_array((np.ones(len(columns), np.float32), columns, ends), (len(known), len(self.column)))
+        counts.sum_duplicates()
+        weights, hits = self.query_weights(counts), Hits.empty(len(queries), k)
+        for start in range(0, len(queries), 64):  # only questions that share a word get a score
+            block = weights[start : start + 64] @ self.by_word
+            for row, (first, last) in enumerate(zip(block.indptr, block.indptr[1:], strict=False), start):
+                positions, scores = _top(block.indices[first:last], block.data[first:last], k)
+                hits.positions[row, : len(scores)], hits.scores[row, : len(scores)] = positions, scores
+        return hits
+
+
+def _top(positions: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    if len(scores) > k:
+        good = scores >= np.partition(scores, -k)[-k]
+        positions, scores = positions[good], scores[good]
+    order = np.lexsort((positions, -scores))[:k]
+    return positions[order], scores[order]

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from lib.data.text import matching_words, strip_accents
-from lib.data.vectors import WordVectors
+from lib.cache import current, device
+from lib.encoders import FEW, Pretrained
 from lib.matching.search import Hits, Matcher, cosine_search, unit_rows
-from lib.training.context import current, device
-from lib.training.light import FEW, LightEncoder
-from lib.training.pretrained import Pretrained
-from lib.training.vector_store import VectorStore
+from lib.matching.store import VectorStore
+from lib.text import matching_words, strip_accents
 
 if TYPE_CHECKING:
     import torch
     from sentence_transformers import SentenceTransformer
-    from tokenizers import Tokenizer
     from torch import nn
 
 LONGEST = 10_000  # characters of a question that are read, which is more than any encoder's tokens hold
@@ -55,14 +52,7 @@ class Sbert(Matcher):
         texts = [self.text(question) for question in questions]
         distinct = list(dict.fromkeys(texts))
         is_stock = type(self).network is Sbert.network and "network" not in vars(self)
-        if len(distinct) > FEW:
-            vectors = self._embed_many(distinct, is_stock)
-        elif is_stock and self.encoder.is_plain:
-            vectors = self._embed_lightly(distinct)
-        else:
-            vectors = dict(
-                zip(distinct, _encode(self._stock if is_stock else self.network, distinct, 8), strict=True)
-            )
+        vectors = (self._embed_many if len(distinct) > FEW else self._embed_few)(distinct, is_stock)
         return np.array([vectors[text] for text in texts], np.float32)
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
@@ -95,45 +85,29 @@ class Sbert(Matcher):
     def _stock(self) -> SentenceTransformer:
         return self.encoder.sentence_transformer()
 
-    @cached_property
-    def _light(self) -> tuple[Tokenizer, LightEncoder]:
-        tokenizer = self.encoder.tokenizer()
-        tokenizer.enable_truncation(self.encoder.settings("sentence_bert_config.json")["max_seq_length"])
-        return tokenizer, self.encoder.light()
-
-    def _embed_lightly(self, texts: list[str]) -> dict[str, np.ndarray]:
-        tokenizer, encoder = self._light
-        rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, dict[str, np.ndarray]()
-        for _, alike in groupby(
-            sorted(rows, key=lambda text: len(rows[text])), lambda text: len(rows[text]) // 16
-        ):
-            tokens = np.array([*zip_longest(*map(rows.get, group := list(alike)), fillvalue=-1)]).T  # type: ignore[arg-type]
-            sums = (encoder(tokens, tokens >= 0) * (tokens >= 0)[..., None]).sum(axis=1)
-            vectors.update(zip(group, unit_rows(sums), strict=True))
-        return vectors
+    def _embed_few(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
+        return dict(zip(texts, _encode(self._stock if is_stock else self.network, texts, 8), strict=True))
 
     def _embed_many(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
-        import torch
+        from lib.precision import precision_on
 
-        from lib.training.precision import cpu_precision, encoding_in
-
-        context, precision = current(), cpu_precision() if device() == "cpu" else torch.float32
+        context, precision = current(), precision_on("cpu") if device() == "cpu" else "float32"
         if is_stock and context.cache:
-            path = (
-                context.cache.shared_folder("embeddings", Sbert, self.encoder, str(precision)) / "vectors.db"
-            )
+            path = context.cache.shared_folder("embeddings", precision, self.encoder) / "vectors.db"
         else:  # fine-tuning changes the weights' sum, so a resumed step never gets vectors from before it
             weights = 0 if is_stock else sum(part.sum().item() for part in self.network.parameters())
             path = context.checkpoints and context.checkpoints / f"{self.encoder.digest}-{weights}.db"
         vectors = (store := VectorStore(path)).get(texts)
         if missing := [text for text in texts if text not in vectors]:
-            with encoding_in(precision, self._stock if is_stock else self.network) as network:
-                for length, group in _by_length(network, missing):
-                    wall, cpu = time.perf_counter(), time.process_time()
-                    found = _encode(network, group, max(1, BATCH_TOKENS // length))
-                    store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
-                    vectors.update(zip(group, found, strict=True))
-                    context.progress(len(vectors), len(texts))
+            network = self._stock if is_stock else self.network
+            if precision == "bfloat16":  # one that only reads needs no float32 weights
+                network = copy.deepcopy(network).bfloat16()
+            for length, group in _by_length(network, missing):
+                wall, cpu = time.perf_counter(), time.process_time()
+                found = _encode(network, group, max(1, BATCH_TOKENS // length))
+                store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
+                vectors.update(zip(group, found, strict=True))
+                context.progress(len(vectors), len(texts))
         return vectors
 
     def _words(self, question: str) -> list[str]:
@@ -160,13 +134,3 @@ def _by_length(network: SentenceTransformer, texts: list[str]) -> Iterator[tuple
     for length, group in groups.items():
         size = max(1, GROUP_TOKENS // length)
         yield from ((length, group[start : start + size]) for start in range(0, len(group), size))
-
-
-def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:
-    """Encode each word alone, and keep the leading principal components. Fewer columns are a smaller size."""
-    vectors = Sbert(encoder).embed(words).astype(np.float64)
-    vectors -= vectors.mean(axis=0)
-    axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :dimension]
-    matrix = vectors @ (axes * np.where(axes.sum(axis=0) < 0, -1, 1))  # an eigenvector's sign is arbitrary
-    matrix *= 0.6 / max(matrix[:, :50].std(), 1e-12)  # about GloVe's spread
-    return WordVectors(encoder.name, words, matrix.astype(np.float32))

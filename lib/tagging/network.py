@@ -17,11 +17,11 @@ from scipy.special import expit
 from sklearn.base import clone
 from torch import nn
 
-from lib.data.questions import Questions
+from lib import training
+from lib.cache import Timer, current
+from lib.data import Questions, WordVectors
 from lib.tagging import metrics
 from lib.tagging.tagger import Tagger, with_validation
-from lib.training import loop
-from lib.training.checkpoint import trained_weights
 
 Item = TypeVar("Item")
 SMALL = 2_000_000  # trained weights; a network of this size is always kept
@@ -32,10 +32,9 @@ class NetworkTagger(Tagger):
 
     A `reader` has `fit(train)`, which sets the `source` of the network's inputs (word vectors or an
     encoder), and `encode(questions)`, which gives a row of numbers a question. `start(network, train,
-    reader)` may set first weights. The other settings are those of `loop.Recipe`.
+    reader)` may set first weights. The other settings are those of `training.Recipe`, and
+    `batch` may be a function of the number of training questions.
     """
-
-    not_in_key = ("accumulate",)
 
     def __init__(
         self,
@@ -45,7 +44,7 @@ class NetworkTagger(Tagger):
         start: Callable | None = None,
         loss: Callable = nn.functional.binary_cross_entropy_with_logits,
         epochs: float = 3,
-        batch: int = 64,
+        batch: int | Callable[[int], int] = 64,
         rate: float = 1e-3,
         head_rate: float | None = None,
         warm_up: float = 0.0,
@@ -76,14 +75,14 @@ class NetworkTagger(Tagger):
 
     def set_params(self, **changes: Any) -> Self:
         arguments = inspect.signature(changes.get("network", self.network)).parameters
-        for name in (changes.keys() & {*arguments, *self.design}) - set(self._get_param_names()):
+        for name in sorted((changes.keys() & {*arguments, *self.design}) - set(self._get_param_names())):
             self.design[name] = changes.pop(name)
         return super().set_params(**changes)
 
-    @property
-    def recipe(self) -> loop.Recipe:
-        return loop.Recipe(
-            **{field.name: getattr(self, field.name) for field in dataclasses.fields(loop.Recipe)}
+    def recipe(self, questions: int) -> training.Recipe:
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(training.Recipe)}
+        return training.Recipe(
+            **settings | {"batch": self.batch(questions) if callable(self.batch) else self.batch}
         )
 
     @property
@@ -120,45 +119,40 @@ class NetworkTagger(Tagger):
             return self.loss(logits, labels[rows].to(logits))
 
         def validate() -> dict[str, float]:
-            found = _probabilities(loop.predict(self.network_, held_out))
+            found = _probabilities(training.predict(self.network_, held_out))
             scores = metrics.scores(found, checked.labels)
             at_checks[scores["bce"]] = found
             return scores
 
         at_checks: dict[float, np.ndarray] = {}
-        self.history_ = loop.train(self.network_, len(train), loss, self.recipe, validate)
-        # The kept weights have answered the validation questions already, unless buffers have moved on since.
-        if type(self) is NetworkTagger and not any(
-            part.is_floating_point() for part in self.network_.buffers()
-        ):
+        self.history_ = training.train(self.network_, len(train), loss, self.recipe(len(train)), validate)
+        if (
+            type(self) is NetworkTagger
+        ):  # the state that is kept has answered the validation questions already
             self.validated_ = at_checks.get(min(row.get("bce", np.inf) for row in self.history_))
         return self
 
     def logits(self, questions: Questions) -> np.ndarray:
-        return loop.predict(self.network_, self.reader_.encode(questions))
+        return training.predict(self.network_, self.reader_.encode(questions))
 
     def probabilities(self, questions: Questions) -> np.ndarray:
         return _probabilities(self.logits(questions))
 
     def keep(self, folder: Path, even_if_large: bool) -> None:
-        weights = trained_weights(self.network_)
-        is_small = sum(weight.numel() for weight in weights.values()) <= SMALL
-        if is_small or even_if_large:
-            precision = torch.float32 if is_small else torch.float16  # to keep an export small
-            copies = {
-                name: weight.to("cpu", precision, copy=True).contiguous() for name, weight in weights.items()
-            }
-            (folder / "weights.safetensors").write_bytes(save(copies))
+        state = training.learned_state(self.network_)
+        if sum(part.numel() for part in state.values()) > SMALL:
+            if not even_if_large:
+                return
+            state |= {
+                name: part.half() for name, part in state.items() if part.is_floating_point()
+            }  # for an export
+        (folder / "weights.safetensors").write_bytes(save(state))
 
     def restore(self, folder: Path, train: Questions) -> Self | None:
         if not (path := folder / "weights.safetensors").exists():
             return None
-        network = self.build(train).network_
-        kept, wanted = load_file(path), trained_weights(network)
-        if kept.keys() != wanted.keys():  # version 0.1 held the first layers under `reader`
-            kept = {name.removeprefix("reader."): weight for name, weight in kept.items()}
-        # Buffers, such as a batch norm's means, are learned too, but aren't kept.
-        if kept.keys() != wanted.keys() or any(part.is_floating_point() for part in network.buffers()):
+        kept, network = load_file(path), self.build(train).network_
+        if kept.keys() != training.learned_state(network).keys():
             return None
         network.load_state_dict(kept, strict=False)
         return self
@@ -173,3 +167,19 @@ def shuffle(words: list[Item]) -> list[Item]:
     """A random order that depends on the words alone, so a question always gets the same one."""
     order = np.random.default_rng(zlib.crc32(repr(words).encode())).permutation(len(words))
     return [words[n] for n in order]
+
+
+def learned_once(learner: Any, train: Questions) -> WordVectors:
+    """`learner.learn(train)`, shared by all the taggers that ask for it. Each is charged the time that it took."""
+    context, timer = current(), Timer()
+    if context.cache is None:
+        return learner.learn(train)
+    with timer.running():
+        entry = context.cache.step(learner.name.split()[0], _learn_vectors, learner, train)
+    context.shared_seconds += max(0.0, entry.about["seconds"] - timer.seconds)
+    context.shared_cpu_seconds += max(0.0, entry.about["cpu_seconds"] - timer.cpu_seconds)
+    return WordVectors.load(entry.folder)
+
+
+def _learn_vectors(folder: Path, learner: Any, train: Questions) -> None:
+    learner.learn(train).save(folder)

@@ -8,9 +8,11 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
 
-from lib.data.questions import Questions
+from lib import StudyError
+from lib.cache import Timer
+from lib.data import Questions
+from lib.method import Method
 from lib.tagging import metrics
-from lib.training.method import Method
 
 
 class Tagger(Method):
@@ -73,3 +75,26 @@ class OverTexts(Tagger):
             classes = zip(found, self.classifier_.classes_, strict=True)
             return np.column_stack([shares @ np.asarray(present, float) for shares, present in classes])
         return found
+
+
+def run_tagger(
+    folder: Path, tagger: Any, train: Questions, held_out: dict[str, Questions], keep: bool
+) -> dict[str, Any]:
+    """The cached step behind a tagger's result."""
+    tagger, timer = clone(tagger, safe=False), Timer()
+    with timer.running():
+        tagger.fit(train, held_out["validation"])
+    found: dict[str, Any] = {}
+    for split, questions in held_out.items():
+        known = getattr(tagger, "validated_", None) if split == "validation" else None
+        found[split] = np.asarray(tagger.probabilities(questions.unlabelled())) if known is None else known
+        if found[split].shape != questions.labels.shape or not np.isfinite(found[split]).all():
+            raise StudyError(
+                f"`probabilities` must give finite numbers in the shape {questions.labels.shape}: a row a question "
+                f"and a column a tag. It gave the shape {found[split].shape}, with "
+                f"{(~np.isfinite(found[split])).sum()} that are not finite."
+            )
+    np.savez_compressed(folder / "probabilities.npz", **found)
+    if isinstance(tagger, Tagger):
+        tagger.keep(folder, keep)
+    return {"training": vars(timer), "history": getattr(tagger, "history_", [])}

@@ -1,97 +1,53 @@
-"""A scripted server on loopback, and the table of downloads swapped for tiny files on it."""
+"""A server on loopback, and the table of downloads swapped for tiny files on it."""
 
 import gzip
 import hashlib
-import io
 import json
+import os
 import threading
-import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from lib.data.downloads import retry, transfer
-from lib.data.downloads.table import FILES
+from question_study.files.downloads import FILES
 
-PAIRS_HEADER = "id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n"
-PAGE = b"<html><body>Please sign in</body></html>"
-
-
-def zipped(members):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def bodies():
-    """What each source serves, by /<name>/<position in the table>."""
-    questions = (
+BODIES = {
+    "Questions.csv": (
         b"Id,OwnerUserId,CreationDate,ClosedDate,Score,Title,Body\n"
         b'1,NA,2010,NA,0,Caf\xe9?,"<p>Two\n""lines""</p>"\n2,NA,2011,NA,0,Why?,"<p>One\nmore</p>"\n'
-    )
-    tags = b"Id,Tag\n1,java\n2,python\n"
-    glue = {
-        "QQP/train.tsv": PAIRS_HEADER + '10\t5\t6\t"Open quote?\tCafé?\t0\n0\t1\t2\tA?\tB?\t1\n',
-        "QQP/dev.tsv": PAIRS_HEADER + '2\t3\t4\tIs "C" hard?\tD?\t0\n',
-    }
-    served = {
-        "/questions/0": zipped({"Questions.csv": questions}),
-        "/questions/1": questions,
-        "/tags/0": tags,
-        "/tags/1": tags,
-        "/pairs/0": (PAIRS_HEADER + "".join(f"{i}\t1\t2\tA?\tB?\t1\n" for i in range(50))).encode(),
-        "/pairs/1": zipped(glue),
-        "/glove/1": zipped({f"glove.6B.{size}d.txt": f"the {size}\n" for size in (50, 100, 200, 300)}),
-    }
-    served |= {f"/banking77-{split}/0": b"text,category\nWhere is it?,card\n" for split in ("train", "test")}
-    for size in (50, 100, 200, 300):
-        served[f"/glove-{size}/0"] = gzip.compress(f"1 1\nthe {size}\n".encode())
-    return served
+    ),
+    "Tags.csv": b"Id,Tag\n1,java\n2,python\n",
+    "quora_duplicate_questions.tsv": b"id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n0\t1\t2\tA?\tB?\t1\n",
+    **{f"banking77-{split}.csv": b"text,category\nWhere is it?,card\n" for split in ("train", "test")},
+    **{f"glove.6B.{size}d.txt.gz": gzip.compress(b"1 2\nthe 1 %d\n" % size) for size in (50, 100, 200, 300)},
+}
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.server.posted.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.do_GET()
+        """Kaggle's API, which redirects to where the file lies."""
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.posted.append(request)
+        self.answer(302, b"", Location=f"/{request.get('fileName')}")
 
     def do_GET(self):
-        path = self.path.removeprefix("/moved")
-        body = self.server.bodies[path]
-        script = self.server.scripts.get(self.path, ["ok"])
-        step = script.pop(0) if len(script) > 1 else script[0]
-        self.server.asked.append((self.path, self.headers["Range"]))
-        match step:
-            case int():
-                self.answer(step, b"No")
+        name = self.path.removeprefix("/")
+        self.server.asked.append(name)
+        body = self.server.bodies.get(name, b"")
+        match self.server.faults.get(name, None if name in self.server.bodies else 404):
+            case int(status):
+                self.answer(status, b"No")
             case "page":
-                self.answer(200, PAGE, {"Content-Type": "text/html; charset=utf-8"})
-            case "unmarked page":
-                self.answer(200, PAGE)
-            case "redirect" | "circle":
-                self.answer(302, b"", {"Location": "/moved" + path if step == "redirect" else path})
-            case "corrupt":
-                self.answer(200, body[:-1] + b"#")
-            case "oversized":
-                self.answer(200, body * 5)
-            case "cut" | "stall":
-                self.answer(200, body[: len(body) // 2], {"Content-Length": len(body)})
-                self.server.closing.wait(5 if step == "stall" else 0)
-            case "silent":
-                self.server.closing.wait(5)
-            case "ok" if self.headers["Range"] and self.headers["If-Range"] == self.server.headers.get(
-                "ETag"
-            ):
-                rest = body[int(self.headers["Range"].removeprefix("bytes=").rstrip("-")) :]
-                self.answer(206 if rest else 416, rest)
-            case "ok" | "ignore range":
+                self.answer(200, b"<html>Please sign in</html>", **{"Content-Type": "text/html"})
+            case "cut":
+                self.answer(200, body[:-3], **{"Content-Length": len(body)})
+            case None:
                 self.answer(200, body)
 
-    def answer(self, status, body, headers=None):
+    def answer(self, status, body, **headers):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **self.server.headers, **(headers or {})}.items():
+        for name, value in {"Content-Length": len(body), "Content-Type": "text/csv", **headers}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
@@ -100,40 +56,30 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Server(ThreadingHTTPServer):
-    """`scripts[path]` lists the answers to come; the last repeats. The reach check takes the first."""
-
-    request_queue_size = 64
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.bodies, self.scripts, self.asked, self.posted = bodies(), {}, [], []
-        self.headers = {}  # sent with every answer
-        self.closing = threading.Event()
-
-    def local(self, name, position, source):
-        path = "/glove/1" if name.startswith("glove") and position else f"/{name}/{position}"
-        body, algorithm = self.bodies[path], source.checksum.partition(":")[0]
-        checksum = algorithm and f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
-        url = f"http://127.0.0.1:{self.server_port}{path}"
-        return replace(
-            source, url=url, size=len(body), checksum=checksum, unpacked=source.unpacked and len(body)
-        )
-
-    def handle_error(self, *args):
-        pass  # The reach check hangs up without reading.
-
-
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path_factory):
+    # Neither the developer's Kaggle login nor a Colab or Kaggle machine may take part.
+    for variable in [name for name in os.environ if name.startswith(("KAGGLE", "COLAB", "TBE_"))]:
+        monkeypatch.delenv(variable)
+    home = str(tmp_path_factory.mktemp("home"))
+    for variable in ("HOME", "USERPROFILE", "KAGGLE_CONFIG_DIR", "KAGGLEHUB_CACHE"):
+        monkeypatch.setenv(variable, home)
+    monkeypatch.setenv("KAGGLE_API_ENVIRONMENT", "TEST")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(retry, "FIRST_PAUSE", 0)
-    monkeypatch.setattr(transfer, "CHUNK", 16)
-    with Server() as server:
+    from kagglesdk import kaggle_env
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.bodies, server.faults, server.asked, server.posted = dict(BODIES), {}, [], []
+        base = f"http://127.0.0.1:{server.server_port}"
+        # TEST alone means port 7777, which parallel tests could not share.
+        monkeypatch.setitem(kaggle_env._env_to_endpoint, kaggle_env.KaggleEnv.TEST, base)
         for name, file in FILES.items():
-            sources = tuple(server.local(name, *pair) for pair in enumerate(file.sources))
-            monkeypatch.setitem(FILES, name, replace(file, sources=sources, rows=2))
+            body = BODIES[file.saved_as]
+            local = replace(file, size=len(body), rows=2)
+            if algorithm := file.checksum.partition(":")[0]:
+                checksum = f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
+                local = replace(local, address=f"{base}/{file.saved_as}", checksum=checksum)
+            monkeypatch.setitem(FILES, name, local)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server
-        server.closing.set()
         server.shutdown()

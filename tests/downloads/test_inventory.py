@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from lib.data.downloads import describe, find
-from lib.errors import StudyError
+from lib import StudyError
+from question_study.files.downloads import describe, find
 
 
 @pytest.mark.parametrize(
@@ -50,5 +50,6 @@ def test_describes_each_missing_file_and_the_total(tmp_path):
 
 
 def test_the_import_is_light():
-    code = "import sys, lib.data.downloads; assert not {'torch', 'pandas', 'requests'} & set(sys.modules)"
+    code = "import sys, question_study.files.downloads; "
+    code += "assert not {'torch', 'pandas', 'requests', 'pooch', 'kagglehub'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

@@ -4,14 +4,15 @@ import pytest
 from sklearn.metrics import average_precision_score, pair_confusion_matrix
 from sklearn.neural_network import MLPClassifier
 
-from lib.data.pairs import Pairs, with_clusters
-from lib.matching import detection, groups
-from lib.matching.pair_reader import PairReader
+from lib.data import Pairs
+from lib.encoders import FEW, Pretrained
+from lib.matching import detection
+from lib.matching.detection import average_precision
 from lib.matching.search import Hits
-from lib.study.statistics import average_precision
-from lib.training import light
-from lib.training.hub import load_encoder
-from lib.training.small_network import SmallNetwork
+from question_study.models import groups
+from question_study.models.pair_reader import PairReader
+from question_study.models.small_network import SmallNetwork
+from question_study.runs.preparation import with_clusters
 
 
 def test_the_open_protocol_on_paper():
@@ -69,8 +70,8 @@ def test_a_small_network_answers_as_scikit_learns_does(monkeypatch):
 def test_a_cross_encoder_learns_and_answers_alike_with_and_without_torch(pair_splits, monkeypatch):
     monkeypatch.setenv("QUESTION_STUDY_PRECISION", "float32")
     encoder, rows = (
-        load_encoder("sentence-transformers/all-MiniLM-L6-v2"),
-        pair_splits["test"].rows[: light.FEW + 6],
+        Pretrained("sentence-transformers/all-MiniLM-L6-v2"),
+        pair_splits["test"].rows[: FEW + 6],
     )
     pairs = list(zip(rows["question1"], rows["question2"], strict=True))
     assert not PairReader(encoder, 0).fit(rows)(pairs).any()

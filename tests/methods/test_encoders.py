@@ -2,20 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from taught import defined
 
-from lib.data.questions import Questions
-from lib.errors import StudyError
+from lib import StudyError
+from lib.cache import Cache, Context, using
+from lib.data import Questions
 from lib.matching import protocols, sentence
-from lib.matching.reranker import Reranker
 from lib.matching.search import NOTHING
 from lib.matching.sentence import Sbert
-from lib.study.cache import Cache
-from lib.study.definitions import defined
-from lib.tagging.encoders import PerTagEncoder
+from lib.precision import computing_in
 from lib.tagging.network import NetworkTagger
-from lib.training import int8
-from lib.training.context import Context, using
-from lib.training.precision import computing_in
+from question_study.models.light import LightSbert
+from question_study.models.per_tag import PerTagEncoder
+from question_study.models.reranker import Reranker
 
 FirstTokens, MeanPooled, StockHead = (
     defined("04", name) for name in ("FirstTokens", "MeanPooled", "StockHead")
@@ -93,14 +92,12 @@ def test_noise_and_empty_text_match_nothing(encoder):
 
 @pytest.mark.parametrize(
     ("count", "precision", "within"),
-    [(9, "bfloat16", 1e-5), (70, "float32", 1e-5), (70, "bfloat16", 0.01), (70, "int8", 0.03)],
+    [(9, "bfloat16", 1e-5), (70, "float32", 1e-5), (70, "bfloat16", 0.01)],
 )
 def test_embeddings_equal_the_librarys_own(encoder, pair_splits, monkeypatch, count, precision, within):
-    if precision == "int8" and not int8.is_available():
-        pytest.skip("needs AVX2")
     monkeypatch.setenv("QUESTION_STUDY_PRECISION", precision)
     texts = ["", " Café ", "owl " * 900, *pair_splits["test"].corpus[:count]]
-    found = Sbert(encoder).embed(texts)
+    found = LightSbert(encoder).embed(texts)
     np.testing.assert_allclose(found, encoder.sentence_transformer().encode(texts), atol=within)
     np.testing.assert_allclose(np.linalg.norm(found, axis=1), 1, atol=1e-5)
 

@@ -6,20 +6,19 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from taught import defined
 from tokenizers import ByteLevelBPETokenizer, processors
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
-from lib.data.questions import Questions
-from lib.errors import StudyError
+from lib import StudyError
+from lib.data import Questions
+from lib.encoders import PADDING, Pretrained
 from lib.matching.sentence import Sbert
-from lib.study.definitions import defined
-from lib.tagging.encoders import PerTagEncoder
-from lib.tagging.informative import PADDING, TellingTokens
-from lib.tagging.joined import Joined
-from lib.tagging.linear import Linear
 from lib.tagging.network import NetworkTagger
-from lib.training import hub
-from lib.training.pretrained import Pretrained
+from question_study.models.informative import TellingTokens
+from question_study.models.joined import Joined
+from question_study.models.linear import Linear
+from question_study.models.per_tag import PerTagEncoder
 
 SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
 RELATIVE = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]}
@@ -58,7 +57,7 @@ def tiny(tmp_path_factory, splits):
 
 @pytest.fixture(scope="module", params=FAMILIES)
 def encoder(request, tiny):
-    return hub.load_encoder(str(tiny(request.param)))
+    return Pretrained(str(tiny(request.param)))
 
 
 def test_every_network_takes_a_step_and_ignores_padding(encoder, splits):
@@ -105,7 +104,7 @@ def test_a_text_matches_itself(encoder):
 
 
 def test_chosen_words_stay_apart(tiny):
-    reader = TellingTokens(hub.load_encoder(str(tiny("roberta"))), 32).with_values({"git": 1, "rebase": 1})
+    reader = TellingTokens(Pretrained(str(tiny("roberta"))), 32).with_values({"git": 1, "rebase": 1})
     (row,) = reader.encode(Questions.from_texts(["Help\nMy git lost a rebase"]))
     assert reader.tokenizer.decode(row[row != PADDING]) == "Help git rebase"
 
@@ -114,59 +113,35 @@ def test_chosen_words_stay_apart(tiny):
 def with_dense(tiny, tmp_path_factory):
     from sentence_transformers.sentence_transformer.modules import Dense
 
-    model = hub.load_encoder(str(tiny("bert"))).sentence_transformer()
+    model = Pretrained(str(tiny("bert"))).sentence_transformer()
     model.append(Dense(16, 4))
     model.save(str(folder := tmp_path_factory.mktemp("sentence")), create_model_card=False)
     return folder
 
 
 def test_a_sentence_models_dense_layer_is_used_and_its_pooling_is_in_its_digest(with_dense, tmp_path):
-    first = hub.load_encoder(str(with_dense))
+    first = Pretrained(str(with_dense))
     assert Sbert(first).embed(["a"]).shape == (1, 4)
     pooling = shutil.copytree(with_dense, tmp_path / "copy") / "1_Pooling" / "config.json"
     pooling.write_text(json.dumps(json.loads(pooling.read_text()) | {"pooling_mode": "cls"}))
-    assert hub.load_encoder(str(tmp_path / "copy")).digest != first.digest
+    assert Pretrained(str(tmp_path / "copy")).digest != first.digest
 
 
-@pytest.fixture
-def on_the_hub(with_dense, tmp_path, monkeypatch):
-    """A cache with one model, and a stand-in for the hub that restores what the patterns ask for."""
-    import huggingface_hub
-    from huggingface_hub.utils import filter_repo_objects
-
-    repository = tmp_path / "models--some--model"
-    snapshot = shutil.copytree(with_dense, repository / "snapshots" / ("a" * 40))
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(snapshot.name)
-
-    def download(model, revision, **patterns):
-        names = [path.relative_to(with_dense).as_posix() for path in with_dense.rglob("*") if path.is_file()]
-        for name in filter_repo_objects(names, **patterns):
-            shutil.copy(with_dense / name, snapshot / name)
-        return str(snapshot)
-
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda *_: tmp_path)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    return snapshot
-
-
-@pytest.mark.parametrize(
-    "lost", ["modules.json", "1_Pooling/config.json", "2_Dense/model.safetensors", "tokenizer_config.json"]
-)
-def test_a_half_downloaded_model_is_finished(on_the_hub, lost):
-    assert hub.describe(["some/model"]) == []
-    (on_the_hub / lost).unlink()
-    assert hub.describe(["some/model"]) != []
-    assert (hub.load_encoder.__wrapped__("some/model").folder / lost).exists()
+def test_a_folders_digest_follows_its_prompts(with_dense, tmp_path):
+    model = Pretrained(str(shutil.copytree(with_dense, tmp_path / "copy")))
+    before, file = model.digest, model.folder / "config_sentence_transformers.json"
+    file.write_text(
+        json.dumps(json.loads(file.read_text()) | {"prompts": {"q": "query: "}, "default_prompt_name": "q"})
+    )
+    assert model.digest != before
 
 
 def test_a_folder_that_lacks_a_module_or_is_damaged_is_refused(with_dense, tmp_path):
     folder = shutil.copytree(with_dense, tmp_path / "copy")
     (folder / "2_Dense" / "model.safetensors").rename(folder / "2_Dense" / "pytorch_model.bin")
     with pytest.raises(StudyError, match=r"lacks 2_Dense/model\.safetensors"):
-        hub.load_encoder(str(folder))
+        Pretrained(str(folder)).tokenizer()
+    (folder / "2_Dense" / "pytorch_model.bin").rename(folder / "2_Dense" / "model.safetensors")
     (folder / "tokenizer.json").write_text("{}")
     with pytest.raises(StudyError, match="damaged"):
-        Pretrained("copy", "", folder).tokenizer()
+        Pretrained(str(folder)).tokenizer()

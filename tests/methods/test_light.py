@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoConfig, AutoModel
 
-from lib.training import light
+from question_study.models import light
 
 
 @pytest.mark.parametrize("family", light.FAMILIES)

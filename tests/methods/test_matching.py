@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.metrics import ndcg_score
+from taught import defined
 
-from lib import neighbours
-from lib.data.pairs import PAIR_COLUMNS, Pairs, with_clusters
-from lib.data.vectors import WordVectors
-from lib.matching import protocols
+from lib.data import Pairs, WordVectors
+from lib.matching import protocols, search
 from lib.matching.search import NOTHING, Hits, cosine_search
-from lib.study.definitions import defined
+from question_study.runs.preparation import PAIR_COLUMNS, with_clusters
 
 TfIdf, Bm25 = defined("05", "TfIdf"), defined("05", "Bm25")
 MeanVectors, LogWeighted, Sif = (defined("05", name) for name in ("MeanVectors", "LogWeighted", "Sif"))
@@ -60,7 +59,8 @@ def test_sif_on_paper():
 
 
 @pytest.mark.parametrize(
-    "matcher", [TfIdf(), Bm25(), MeanVectors(VECTORS), LogWeighted(VECTORS), Sif(VECTORS)]
+    "matcher",
+    [TfIdf(), Bm25(), MeanVectors(VECTORS), LogWeighted(VECTORS, alpha=5e-4), Sif(VECTORS, alpha=1e-3)],
 )
 def test_empty_or_unknown_text_matches_nothing(matcher):
     hits = matcher.index([*CORPUS, "", "qqq"]).search(["", "the", "zzz", "dog"], 9)
@@ -74,17 +74,17 @@ def test_search_in_blocks_equals_a_full_sort(seed, size, k):
     queries, corpus = random.normal(size=(7, 4)), random.normal(size=(size, 4))
     offset = random.normal(size=size) if seed % 2 else None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(neighbours, "BLOCK", 40)
-        patch.setattr(neighbours, "COLUMNS_PER_RESULT", 1)
-        patch.setattr(neighbours, "QUERIES_AT_ONCE", 5)
-        positions, values = neighbours.largest_products(queries, corpus, k, offset)
+        patch.setattr(search, "BLOCK", 40)
+        patch.setattr(search, "COLUMNS_PER_RESULT", 1)
+        patch.setattr(search, "QUERIES_AT_ONCE", 5)
+        positions, values = search.largest_products(queries, corpus, k, offset)
     scores = queries @ corpus.T + (0 if offset is None else offset)
     assert (positions == np.argsort(-scores)[:, :k]).all()
     np.testing.assert_allclose(values, -np.sort(-scores)[:, :k], atol=1e-5)
 
 
 def test_blank_texts_that_fill_the_first_blocks_give_way_to_a_later_match(monkeypatch):
-    monkeypatch.setattr(neighbours, "BLOCK", 1)
+    monkeypatch.setattr(search, "BLOCK", 1)
     corpus = np.zeros((1000, 2), np.float32)
     corpus[900] = -1, 0
     hits = cosine_search(np.array([[1, 0]], np.float32), corpus, 2)

@@ -4,8 +4,9 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.data import pairs, questions
-from lib.data.readers import Question
+from lib import data
+from question_study.files.readers import Question
+from question_study.runs import preparation
 
 
 def test_the_sample_is_large_and_varied_enough(splits, pair_splits):
@@ -26,26 +27,28 @@ def test_a_repost_stands_in_one_split_only(tmp_path):
     path.write_text(
         "id,title,tags\n" + "".join(f"{n},Topic {n % 40}{'!' * (n // 40)},a\n" for n in range(120))
     )
-    table, facts = questions.prepare(path, 5, 1000, 0)
+    table, facts = preparation.draw_questions(path, 5, 1000, 0)
     assert len(table) == table["words"].nunique() == 40
     assert facts["dropped"] == {"same words as another question": 80}
 
 
 def test_title_and_body_are_clipped_apart():
-    table = questions.clean([Question("1", "t " * 50, "<p>" + "b " * 400 + "</p>", ("C#",))])
+    table = data.clean([Question("1", "t " * 50, "<p>" + "b " * 400 + "</p>", ("C#",))])
     assert table["words"][0].split() == ["t"] * 35 + ["b"] * 300
     assert table["tags"][0] == ["C#"]
 
 
 def test_two_workers_give_the_same_table():
     posts = [Question(str(n), f"Title {n}", f"<p>It's {n}</p>", ()) for n in range(4100)]
-    pd.testing.assert_frame_equal(questions.clean(posts, 2), questions.clean(posts))
+    pd.testing.assert_frame_equal(data.clean(posts, 2), data.clean(posts))
 
 
 def test_a_late_row_joins_clusters_across_the_whole_file():
     rows = [("a", "b", True), ("c", "d", True), ("e", "f", False), ("b", "c", True), ("g", "h", True)]
-    test, later = pairs.take_corpus(pairs.with_clusters(pd.DataFrame(rows, columns=pairs.PAIR_COLUMNS)), 2)
-    task = pairs.Pairs(test)
+    test, later = data.take_corpus(
+        preparation.with_clusters(pd.DataFrame(rows, columns=preparation.PAIR_COLUMNS)), 2
+    )
+    task = data.Pairs(test)
     assert (task.corpus, task.queries) == (["b", "d"], ["a", "c"])
     assert len({*task.corpus_clusters, *task.query_clusters}) == 1
     assert later["question1"].tolist() == ["e", "g"]
@@ -53,8 +56,10 @@ def test_a_late_row_joins_clusters_across_the_whole_file():
 
 @given(st.lists(st.tuples(*[st.integers(0, 60).map(str)] * 2, st.booleans()), min_size=1, max_size=60))
 def test_no_question_or_cluster_stands_in_two_splits(rows):
-    test, later = pairs.take_corpus(pairs.with_clusters(pd.DataFrame(rows, columns=pairs.PAIR_COLUMNS)), 4)
-    for a, b in combinations([test, *pairs.take_corpus(later, 4)], 2):
+    test, later = data.take_corpus(
+        preparation.with_clusters(pd.DataFrame(rows, columns=preparation.PAIR_COLUMNS)), 4
+    )
+    for a, b in combinations([test, *data.take_corpus(later, 4)], 2):
         for first, second in (("question1", "question2"), ("cluster1", "cluster2")):
             assert not {*a[first], *a[second]} & {*b[first], *b[second]}
 
@@ -63,6 +68,6 @@ def test_the_digest_of_pairs_follows_every_column_and_not_the_row_numbers(pair_s
     rows = pair_splits["test"].rows
     edits = [rows.assign(**{name: rows[name].to_numpy()[::-1]}) for name in rows if name != "split"]
     edits += [rows.assign(is_duplicate=False), rows[1:]]
-    changed = [pairs.Pairs(each) for each in edits if not each.equals(rows)] + [pairs.Pairs(rows, ["More?"])]
-    assert len({each.digest for each in [*changed, pairs.Pairs(rows)]}) == len(changed) + 1 > 6
-    assert pairs.Pairs(rows.set_axis(rows.index + 7)).digest == pairs.Pairs(rows).digest
+    changed = [data.Pairs(each) for each in edits if not each.equals(rows)] + [data.Pairs(rows, ["More?"])]
+    assert len({each.digest for each in [*changed, data.Pairs(rows)]}) == len(changed) + 1 > 6
+    assert data.Pairs(rows.set_axis(rows.index + 7)).digest == data.Pairs(rows).digest

@@ -9,15 +9,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from taught import defined
 
-from lib.data.questions import Questions
-from lib.errors import TooLittleData
-from lib.study.definitions import defined
+from lib import TooLittleData
+from lib.data import Questions
 from lib.tagging import metrics
-from lib.tagging.informative import telling_tokens
-from lib.tagging.linear import Linear
 from lib.tagging.network import NetworkTagger
 from lib.tagging.tagger import OverTexts
+from question_study.models.informative import telling_tokens
+from question_study.models.linear import Linear
 
 Prior, Knn, mean_vectors = (defined("02", name) for name in ("Prior", "Knn", "mean_vectors"))
 Words, Dense, BiLstm = (defined("03", name) for name in ("Words", "Dense", "BiLstm"))
@@ -119,7 +119,7 @@ def test_a_network_takes_its_design_through_clone_and_set_params(random_vectors)
     first = NetworkTagger(BiLstm, Words(random_vectors), width=4, layers=1, pool=masked_max)
     second = clone(first).set_params(width=8, hidden=(6,), rate=0.5, reader__length=9)
     assert (first.design["width"], first.reader.length) == (4, 335)
-    assert (second.recipe.rate, second.reader.length) == (0.5, 9)
+    assert (second.recipe(9).rate, second.reader.length) == (0.5, 9)
     assert (first.model, second.model) == (
         "1 x 4 BiLSTM, on random 16-d",
         "1 x 8 BiLSTM, dense 6, on random 16-d",

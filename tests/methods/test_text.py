@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lib.data import text
+from lib import text
 
 
 @pytest.mark.parametrize(

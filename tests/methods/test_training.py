@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from lib.training import checkpoint, loop, precision
-from lib.training.context import Context, using
-from lib.training.loop import Recipe, train
+from lib import precision, training
+from lib.cache import PRECISION_VARIABLE, Context, using
+from lib.training import Recipe, train
 
 INPUTS = torch.randn(50, 4, generator=torch.Generator().manual_seed(0))
 
@@ -61,7 +61,7 @@ def test_a_batch_in_parts_gives_the_same_weights():
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, damaged):
-    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN", 0)
+    monkeypatch.setattr(training, "SECONDS_BETWEEN", 0)
     recipe, steps = Recipe(4, 16, warm_up=0.2), []
 
     def interrupt(step, total):
@@ -80,7 +80,39 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, damag
     assert weights.equal(unbroken[0]) and history == unbroken[1]
 
 
+def test_a_batch_norm_survives_an_interruption_and_ends_as_at_its_best_check(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "SECONDS_BETWEEN", 0)
+
+    def means(**context):
+        torch.manual_seed(0)
+        network, seen = torch.nn.Sequential(torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 1)), []
+
+        def validate():
+            seen.append(network[0].running_mean.clone())
+            return {"bce": abs(network[0].num_batches_tracked.item() - 12)}
+
+        with using(Context(**context)):
+            train(
+                network, 50, lambda net, rows: net(INPUTS[rows] + 9).square().mean(), Recipe(4, 16), validate
+            )
+        return network[0].running_mean, seen
+
+    with pytest.raises(ZeroDivisionError):
+        means(checkpoints=tmp_path, progress=lambda step, total: 1 / (step - 11))
+    unbroken, at_checks = means()
+    assert means(checkpoints=tmp_path)[0].equal(unbroken) and unbroken.equal(at_checks[2])
+
+
+def test_a_second_training_in_one_step_does_not_resume_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "SECONDS_BETWEEN", 0)
+    with using(Context(checkpoints=tmp_path)):
+        trained(Recipe(2, 16))
+        second = trained(Recipe(2, 16, rate=0.1))[0]
+    assert second.equal(trained(Recipe(2, 16, rate=0.1))[0])
+
+
 def test_on_a_gpu_only_a_large_network_without_recurrence_gets_half_precision(monkeypatch):
+    monkeypatch.delenv(PRECISION_VARIABLE, raising=False)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
     networks = [torch.nn.Linear(1000, 1001), torch.nn.LSTM(400, 400), torch.nn.Linear(2, 2)]
     chosen = [precision.precision_for(network, torch.device("cuda")) for network in networks]
@@ -93,11 +125,11 @@ def test_a_cpu_gets_bfloat16_only_where_it_has_the_instructions_or_is_told_to(mo
         networks = [torch.nn.Linear(1000, 1001), torch.nn.LSTM(4, 4), torch.nn.Linear(2, 2)]
         return [precision.precision_for(each, torch.device("cpu")) == torch.bfloat16 for each in networks]
 
-    monkeypatch.delenv(precision.VARIABLE, raising=False)
+    monkeypatch.delenv(PRECISION_VARIABLE, raising=False)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     assert chosen() == [native, native, False]
-    monkeypatch.setenv(precision.VARIABLE, "float32" if native else "bfloat16")
-    assert chosen() == [not native, not native, False]
+    monkeypatch.setenv(PRECISION_VARIABLE, "float32" if native else "bfloat16")
+    assert chosen() == [not native, False, False]
 
 
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
@@ -112,7 +144,7 @@ def test_half_precision_holds_for_one_networks_forward_pass_alone(monkeypatch, h
         return (output - 3).square().mean()
 
     network[1].register_forward_hook(lambda layer, inputs, output: last.add(output.dtype))
-    monkeypatch.setattr(loop, "precision_for", lambda *_: half)
-    loop.train(network, 1, loss, loop.Recipe(150, 1, rate=0.1))
+    monkeypatch.setattr(training, "precision_for", lambda *_: half)
+    train(network, 1, loss, Recipe(150, 1, rate=0.1))
     assert seen == {half} and last == {torch.float32}
     assert network(torch.ones(1, 1)).item() == pytest.approx(3, abs=0.1) and seen == {half, torch.float32}

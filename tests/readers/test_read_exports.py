@@ -7,9 +7,9 @@ from collections import Counter
 
 import pytest
 
-from lib.cli import main
-from lib.data.readers import Pair, decoding, read_pairs, read_questions, reading_with
-from lib.errors import StudyError
+from lib import StudyError
+from question_study.cli.main import main
+from question_study.files.readers import Pair, decoding, read_pairs, read_questions, reading_with
 
 WANTED = ("bug", "help wanted")
 OBJECTS = [{"id": 7, "name": name, "default": True, "note": None} for name in WANTED]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lib.data.readers import plain_text
+from lib.markup import plain_text
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from collections import Counter
 import py7zr
 import pytest
 
-from lib.data.readers import (
+from lib import StudyError
+from question_study.files.readers import (
     Pair,
     inspect_file,
     is_dump,
@@ -13,7 +14,6 @@ from lib.data.readers import (
     read_questions,
     source_files,
 )
-from lib.errors import StudyError
 
 HEADER = "id\tqid1\tqid2\tquestion1\tquestion2\tis_duplicate\n"
 POSTS = """\ufeff<?xml version="1.0" encoding="utf-8"?>

@@ -16,7 +16,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lib.data.readers import (
+from lib import StudyError, StudyWarning
+from question_study.files.readers import (
     Question,
     decoding,
     inspect_file,
@@ -25,9 +26,8 @@ from lib.data.readers import (
     reading_with,
     source_files,
 )
-from lib.errors import StudyError, StudyWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.StudyWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::lib.StudyWarning")
 
 HEADER = ["Id", "Title", "Body", "Tags"]
 ROWS = [
@@ -71,7 +71,7 @@ SAVED_AS = {
     "capitals": table([[f" {name.upper()} " for name in HEADER], *ROWS]),
     "title and gaps": table([["Questions"], ["Title: export"], [], HEADER, [], ROWS[0], [""] * 4, ROWS[1]]),
     "index column": table([["", *HEADER], [0, *ROWS[0]], [1, *ROWS[1]]]),
-    **{name: table().encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")},
+    **{name: table().encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
     **{module.__name__: module.compress(table().encode()) for module in (gzip, bz2, lzma)},
     "zip": {"export/a.csv": table(), "__MACOSX/export/._a.csv": "x", "README.md": "Notes"},
     "gzip in zip": {"a.csv.gz": gzip.compress(table().encode())},
@@ -188,12 +188,39 @@ def test_utf8_is_utf8_whatever_it_says_and_wherever_its_head_ends(save, title):
 
 
 @pytest.mark.parametrize(("encoding", "title"), [("cp1251", "Как сварить яйцо"), ("gbk", "如何合并两个表")])
-def test_other_encodings_are_refused_until_they_are_named(save, encoding, title):
+def test_other_encodings_get_a_warning_until_they_are_named(save, encoding, title):
     path = save("a.csv", f"title,tags\n{title},x\n".encode(encoding))
-    with pytest.raises(StudyError, match="--encoding"):
+    with pytest.warns(StudyWarning, match="--encoding"):
         read_corpus(path)
     with reading_with({"encoding": encoding}):
         assert read_corpus(path) == [("1", title)] and inspect_file(path, 0)["encoding"] == encoding
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("title", ["Why?", "Café?"])
+def test_utf16_without_its_mark_is_refused_until_it_is_named(save, encoding, title):
+    path = save("a.txt", f"{title}\n".encode(encoding))
+    with pytest.raises(StudyError, match="--encoding utf-16-le"):
+        read_corpus(path)
+    with reading_with({"encoding": encoding}):
+        assert read_corpus(path) == [("1", title)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("title", ["é", "a<;|é €", "“Why” – ½?", "╔═╗", "😀", "¿Qué?"])
+def test_short_unicode_is_never_taken_for_a_code_page(save, encoding, title):
+    assert read_corpus(save("a.txt", title.encode(encoding))) == [("1", title)]
+
+
+def test_windows_1252_is_preferred_to_latin_1_and_gets_a_warning(save):
+    with pytest.warns(StudyWarning, match="cp1252"):
+        assert read_corpus(save("a.txt", "“5 €”".encode("cp1252"))) == [("1", "“5 €”")]
+
+
+def test_utf8_under_another_named_encoding_gets_a_warning(save):
+    with reading_with({"encoding": "cp1251"}), pytest.warns(StudyWarning, match="looks like UTF-8"):
+        read_corpus(save("a.txt", "Как сварить яйцо"))
 
 
 @pytest.mark.parametrize(
@@ -211,7 +238,7 @@ def test_inspect_accepts_a_file_without_tags_and_says_so(save, text):
 
 def test_reading_a_csv_imports_no_slow_library(save):
     code = (
-        "import pathlib, sys; from lib.data.readers import inspect_file; "
+        "import pathlib, sys; from question_study.files.readers import inspect_file; "
         "inspect_file(pathlib.Path(sys.argv[1]), 1); "
         "assert not {'pandas', 'torch', 'pyarrow', 'openpyxl', 'py7zr'} & set(sys.modules)"
     )

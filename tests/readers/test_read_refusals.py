@@ -13,10 +13,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from lib.data.readers import inspect_file, limits, read_questions
-from lib.errors import StudyError
+from lib import StudyError
+from question_study.files.readers import inspect_file, limits, read_questions
 
-pytestmark = pytest.mark.filterwarnings("ignore::lib.errors.StudyWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::lib.StudyWarning")
 
 CSV = b'Id,Title,Body,Tags\n1,Boil an egg,"<p>How\nlong?</p>",eggs\n'
 XML = b'<posts><row Id="1" Title="Boil an egg" Tags="eggs"/></posts>'
@@ -82,7 +82,6 @@ REFUSED = [
     ("holds no files", {"../outside.csv": CSV, "/outside.csv": CSV}),
     ("Save it as .xlsx", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"),
     ("binary", bytes(range(256))),
-    ("--encoding", "title,tags\nКак сварить яйцо всмятку без часов,еда\n".encode("cp1251")),
     ("nesting", '{"title":"A","tags":' + "[" * 101 + "]" * 101 + "}"),
     ("nesting", "[" * 100_000),
     ("nesting", "<posts>" + "<a>" * 101),

@@ -10,18 +10,19 @@ import pandas as pd
 import pytest
 
 import lib
-from lib.cli import main
-from lib.study.run import SAMPLE
+import lib.encoders
+from question_study.cli.main import main
+from question_study.runs.run import SAMPLE
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
+def old(tmp_path, monkeypatch, no_training):
     """The released version's workspace, without its cache."""
     shutil.unpack_archive(Path(__file__).with_name("version-1.zip"), folder := tmp_path / "old")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setattr("torch.amp.GradScaler", None)  # so that no network can be trained
+    lib.encoders.download.cache_clear()
     run = folder / "results" / "old" / "run.json"
     run.write_text(run.read_text().replace("SAMPLE", SAMPLE.as_posix()))
     return folder
@@ -100,7 +101,7 @@ def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_
 def test_an_edit_to_lib_is_not_answered_with_an_old_result(old, monkeypatch):
     workspace = imported(old)
     assert len(lib.open_study(workspace=workspace).tagging.scores("linear")) == 1
-    monkeypatch.setattr("lib.tagging.linear.Linear.model", "edited")
+    monkeypatch.setattr("lib.keys.source_digest", lambda files: "edited")
     assert lib.open_study(workspace=workspace).tagging.scores("linear")["version"].tolist() == [
         "0.1.0",
         lib.__version__,
@@ -119,7 +120,7 @@ def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, m
     before = set((workspace := imported(old)).glob("data/cache/*-*/"))
     assert main([f"--workspace={workspace}", "--only=04,08"]) == 0
     computed = {path.name[:-17] for path in set(workspace.glob("data/cache/*-*/")) - before}
-    assert computed <= {"matcher-sif", "glove-trained"}
+    assert computed <= {"matcher-sif", "matcher-glove-downweighted", "glove-trained"}
     claims = [pd.read_csv(folder / "results/old/claims.csv") for folder in (old, workspace)]
     both = claims[0].merge(claims[1], on=["claim", "protocol", "comparison"])
     assert len(both) > 25

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import lib
-from lib.cli import main
-from lib.study.run import SAMPLE
+from question_study.cli.main import main
+from question_study.runs.run import SAMPLE
 
 TOPICS = {
     "=lost card": ["I lost my card", "my card was stolen", "someone took my card", "cannot find my card"],
@@ -61,9 +61,8 @@ def test_from_a_file_with_one_tag_a_question_to_confident_tags(tmp_path, ask):
     tagger.threshold = 1
     assert tagger.tag("top up", confident=True) == [] and tagger.tag("top up", top=1)[0]["tag"] == "top up"
 
-    script = (
-        f"import sys, lib.cli; lib.cli.main(['tag', 'card', {here!r}]); assert 'torch' not in sys.modules"
-    )
+    script = "import sys; from question_study.cli.main import main\n"
+    script += f"main(['tag', 'card', {here!r}]); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
@@ -78,7 +77,8 @@ def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask,
     )
 
     line = ["match", "descale the kettle", f"--corpus={posts}", here]
-    script = f"import sys, lib.cli; assert not lib.cli.main({line}); assert 'torch' not in sys.modules"
+    script = "import sys; from question_study.cli.main import main\n"
+    script += f"assert not main({line}); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
     (tmp_path / "results" / "mine" / "detector" / "detector.json").write_text('{"format_version": 1}')
     assert "not a whole saved detector" in ask(*line, code=2).err

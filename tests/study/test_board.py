@@ -1,23 +1,35 @@
 """What happens when a reader edits a method, changes a setting, or brings a method of their own."""
 
+import sys
+import types
+
 import numpy as np
+import pandas as pd
 import pytest
 from nbformat import v4
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from taught import defined
 
 import lib
-from lib.errors import TooLittleData
-from lib.runs import notebooks
-from lib.runs.planning import Plan, Request
-from lib.study import definitions, plots, result_files
-from lib.study.run import NOTEBOOKS
-from lib.study.status import STATUS_VARIABLE
-from lib.tagging.linear import Linear
+from lib import definitions, plots, records
+from lib.definitions import NOTEBOOKS
+from question_study.models.linear import Linear
+from question_study.runs import notebooks
+from question_study.runs.planning import Plan, Request
+from question_study.runs.status import STATUS_VARIABLE
 
-Prior = definitions.defined("02", "Prior")
+Prior = defined("02", "Prior")
+
+
+Plain = types.new_class(
+    "Plain",
+    exec_body=lambda members: members.update(
+        fit=Prior.fit, probabilities=Prior.probabilities, __module__="__main__"
+    ),
+)
 
 
 @pytest.fixture
@@ -80,15 +92,19 @@ def test_edited_code_is_a_variant_and_each_edit_has_its_own_label(opened):
     )
 
 
-def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(opened, monkeypatch, tmp_path):
+def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(
+    opened, save_edit, monkeypatch, tmp_path
+):
     study = opened()
     study.tagging.scores("linear")
     before = recorded(study)
-    monkeypatch.setattr(definitions, "experiment", lambda *_: definitions.Experiment(Linear(epochs=1)))
+    save_edit("Linear(epochs=2,", "Linear(epochs=1,")
     assert opened().tagging.scores("linear").index.tolist() == ["linear", "linear (variant: epochs=1)"]
     assert recorded(study) == before
     monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
     assert opened().tagging.scores("linear").index.tolist() == ["linear"] and recorded(study) != before
+    with pytest.raises(lib.StudyError, match="builds another linear than its `method` cells"):
+        opened().tagging.run("linear", Linear(epochs=5))
 
 
 @pytest.fixture
@@ -96,7 +112,7 @@ def save_edit(monkeypatch, tmp_path):
     """Edits the packaged notebook 02, as JupyterLab's autosave does in a checkout."""
 
     def forget():
-        for remembered in (definitions._code, definitions._statements, definitions._entries):
+        for remembered in (definitions._cells, definitions._entries):
             remembered.cache_clear()
 
     def save(old, new, cell_before="pass"):
@@ -123,13 +139,37 @@ def test_what_is_saved_after_the_run_was_made_reaches_no_file(opened, save_edit)
     assert edited.startswith("linear (variant") and mine == "mine" and not recorded(study)
 
 
-def test_a_method_is_found_by_name_past_magics_and_with_a_helper_from_a_new_cell(opened, save_edit):
-    cell = '%%time\nmodel = Linear()\nmodel.set_params(epochs=few())\n%time tagging.run("linear", model)'
-    save_edit(LINEAR, cell, "def few():\n    return 7")
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "budget.update(epochs=7)",
+        "with np.errstate():\n    budget = {'epochs': 7}",
+        "try:\n    budget = {'epochs': 7}\nfinally:\n    pass",
+        "if budget:\n    %time budget['epochs'] = 7",
+        "%matplotlib inline\n%time budget = {'epochs': 7}",
+    ],
+)
+def test_a_method_by_name_is_the_one_that_its_cells_build(opened, save_edit, cell):
+    save_edit(LINEAR, f"budget = {{'epochs': 1}}\n{cell}\n" + 'tagging.run("linear", Linear(**budget))')
+    main = sys.modules["__main__"]
+    assert opened().tagging.method("linear").epochs == 7 and sys.modules["__main__"] is main
+
+
+def test_a_cell_magic_runs_and_a_helper_from_another_cell_needs_the_tag(opened, save_edit):
+    save_edit(LINEAR, '%%time\ntagging.run("linear", Linear(epochs=7))')
     assert opened().tagging.method("linear").epochs == 7
-    save_edit(LINEAR, cell)
-    with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'"):
+    save_edit("Linear(epochs=2,", "Linear(epochs=few(),", "def few():\n    return 7")
+    with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'.*tagged `method`"):
         opened().tagging.method("linear")
+    assert opened().tagging.run("linear", Linear(epochs=7)).index.item().startswith("linear (variant")
+
+
+def test_a_plain_object_is_copied_and_cached(opened):
+    tagging, plain = opened().tagging, Plain()
+    tagging.run("plain", plain)
+    cached = entries(tagging.study)
+    opened().tagging.run("plain", plain)
+    assert not vars(plain) and len(cached) == 1 and entries(tagging.study) == cached
 
 
 def test_a_runs_own_settings_cannot_be_changed_by_hand(opened, monkeypatch, tmp_path):
@@ -137,7 +177,7 @@ def test_a_runs_own_settings_cannot_be_changed_by_hand(opened, monkeypatch, tmp_
         opened().run.settings["seed"] = 1
     monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
     with pytest.raises(lib.StudyError, match="use --set"):
-        opened().start("03", {"lstm_width": 8})
+        opened().start("03", lstm_width=8)
 
 
 def test_a_variant_names_a_setting_of_its_vectors(opened):
@@ -165,21 +205,19 @@ def test_a_bad_setting_is_refused_where_it_is_made(opened, setting, value, messa
         opened().settings[setting] = value
 
 
-def test_a_parameter_that_papermill_passed_as_text_becomes_a_number(opened):
-    (study := opened()).start("03", variables := {"repair_rate": "2e-5", "tags": ["not", "a", "parameter"]})
-    assert variables["repair_rate"] == study.tagging.method("lstm-max").rate == 2e-5
+def test_a_parameter_becomes_a_setting_unless_papermill_passed_a_number_as_text(opened):
+    (study := opened()).start("03", repair_rate=2e-5)
+    assert study.tagging.method("lstm-max").rate == 2e-5
+    with pytest.raises(lib.StudyError, match="must be a number"):
+        study.start("03", repair_rate="2e-5")
 
 
 def test_a_readers_pipeline_is_cached_and_ranked_in_its_own_colour_but_reaches_no_file(opened):
-    class Refuses(Prior):
-        def fit(self, train, validation=None):
-            raise TooLittleData("it is fussy")
-
     def enter():
         tagging = opened().tagging
         tagging.run("linear-svm", make_pipeline(TfidfVectorizer(), OneVsRestClassifier(LinearSVC())))
-        tagging.run("fussy", Refuses())
-        tagging.record("learning_curves", [{"method": "linear-svm", "n_train": 9}])
+        tagging.run("fussy", tagging.method("knn-1").but(k=999))
+        tagging.record("learning_curves", pd.DataFrame([{"method": "linear-svm", "n_train": 9}]))
         return tagging
 
     tagging = enter()
@@ -221,5 +259,5 @@ def test_several_seeds_train_several_times_and_the_first_repeats(opened, tmp_pat
     assert len(three.results("prior")) == 1
     assert len({result.rows[0]["bce"] for result in three.results("linear")}) == 3
     assert three.results("linear")[0].folder == one.tagging.results("linear")[0].folder
-    rows = result_files.read(three.folder, "tagging").query("method == 'linear'")
+    rows = records.read_table(three.folder, "tagging").query("method == 'linear'")
     assert rows["seed"].tolist() == [0, 0, 1, 1, 2, 2]

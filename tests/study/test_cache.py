@@ -4,17 +4,25 @@ import sys
 
 import pytest
 
-from lib.study import result_files, storage
-from lib.study.cache import Cache
+from lib import records, storage
+from lib.cache import Cache
 
 
 class Counting:
-    calls, digest = 0, "the same, however often it has been called"
+    """Its count is kept out of its key."""
+
+    calls = 0
+
+    def __reduce__(self):
+        return int, ()
 
     def __call__(self, folder, key):
         self.calls += 1
         (folder / "answer.txt").write_text("42")
         return {"fact": 1}
+
+
+pytestmark = pytest.mark.filterwarnings("ignore:This is computed every time")
 
 
 def test_a_step_is_built_once_for_each_key(tmp_path):
@@ -73,8 +81,8 @@ def test_two_processes_build_a_step_once_and_lose_no_row(tmp_path):
     script = """
 import sys, time
 from pathlib import Path
-from lib.study import result_files
-from lib.study.cache import Cache
+from lib import records
+from lib.cache import Cache
 
 def build(folder):
     with open(Path(sys.argv[1], "builds"), "a") as log:
@@ -83,11 +91,11 @@ def build(folder):
 
 Cache(Path(sys.argv[1])).step("slow", build)
 for n in range(15):
-    result_files.record(Path(sys.argv[1]), "benchmarks", [{"name": f"{sys.argv[2]}{n}"}])
+    records.add_rows(Path(sys.argv[1]), "benchmarks", [{"name": f"{sys.argv[2]}{n}"}])
 """
     both = [subprocess.Popen([sys.executable, "-c", script, tmp_path, name]) for name in "ab"]
     assert [process.wait(120) for process in both] == [0, 0]
-    assert (tmp_path / "builds").read_text() == "x" and len(result_files.read(tmp_path, "benchmarks")) == 30
+    assert (tmp_path / "builds").read_text() == "x" and len(records.read_table(tmp_path, "benchmarks")) == 30
 
 
 def test_text_in_a_table_is_no_formula_and_a_row_is_replaced_in_place(tmp_path):
@@ -95,5 +103,5 @@ def test_text_in_a_table_is_no_formula_and_a_row_is_replaced_in_place(tmp_path):
         [{"name": "=1+1", "note": "null"}, {"name": "b", "note": "x"}],
         [{"name": "=1+1", "note": "nan"}],
     ):
-        result_files.record(tmp_path, "benchmarks", rows)
+        records.add_rows(tmp_path, "benchmarks", rows)
     assert (tmp_path / "benchmarks.csv").read_text() == "name,note\n'=1+1,nan\nb,x\n"

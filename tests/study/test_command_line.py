@@ -8,11 +8,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from lib.cli import main
-from lib.runs.planning import Plan, Request
-from lib.study.forecast import Pace, notebook_seconds
-from lib.study.run import SAMPLE, models_of
-from lib.study.settings import load_settings
+from lib.storage import read_json
+from question_study.cli.main import main
+from question_study.runs.forecast import START_SECONDS, notebook_seconds
+from question_study.runs.planning import Plan, Request
+from question_study.runs.run import PUBLISHED, SAMPLE, models_of
+from question_study.runs.settings import load_settings
 
 
 @pytest.fixture
@@ -78,7 +79,8 @@ def test_a_dry_run_gives_settings_downloads_and_time_and_writes_nothing(tmp_path
     assert (
         "lstm_width = 256" in printed
         and "Questions.csv: 1.9 GB" in printed
-        and "days on 2 CPU cores" in printed
+        and "hours on 2 CPU cores" in printed
+        and "need a GPU" in printed
     )
     assert not any(tmp_path.iterdir())
 
@@ -155,29 +157,17 @@ def test_inspect_prints_json_or_a_table_that_cannot_steer_the_terminal(tmp_path,
 def test_quick_commands_and_the_data_layer_leave_torch_alone():
     script = f"""
 import sys
-from lib.cli import main
+from question_study.cli.main import main
 main(["inspect", {str(SAMPLE / "Questions.csv")!r}])
 assert not {{"torch", "pandas"}} & set(sys.modules)
-import lib.data.questions, lib.data.pairs, lib.data.vectors, lib.data.downloads
+import lib.data, lib.data, lib.data, question_study.files.downloads
 assert "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
-def test_the_time_left_follows_the_speed_seen():
-    pace = Pace({"01": 100, "02": 100, "03": 200, "04": 50}, jobs=2)
-    assert pace.left({"01": (40, 10), "02": (10, 0)}) == (200, False)
-    assert pace.left({"01": (150, 50)}) == (375, True)
-    pace.finish("01", 300)
-    pace.finish("02", 5)  # cached
-    assert pace.left({"03": (100, 0)}) == (325, False)
-    assert pace.left({"03": (100, 500)}) == (500, False)  # a step can't be shared out
-
-
-def test_the_forecast_for_float32_is_near_the_times_of_a_cold_run(monkeypatch):
-    monkeypatch.setenv("QUESTION_STUDY_PRECISION", "float32")
-    expected = notebook_seconds(load_settings("laptop"), 25_457, 10_000)
-    measured = {"03": 929, "04": 4471, "05": 1935, "10": 2065}  # on an AMD EPYC with AVX2
-    assert {number: expected[number] for number in measured} == pytest.approx(measured, rel=0.25)
-    monkeypatch.setenv("QUESTION_STUDY_PRECISION", "bfloat16")
-    assert notebook_seconds(load_settings("laptop"), 25_457, 10_000)["04"] < 0.6 * expected["04"]
+def test_the_forecast_is_the_published_time_scaled_to_each_tasks_data():
+    published = read_json(PUBLISHED / "reference" / "manifest.json")["longest_seconds"]
+    expected = notebook_seconds(2 * 25_457, 5_000)
+    assert expected["04"] == pytest.approx(START_SECONDS + 2 * published["04_bert_finetune"])
+    assert expected["05"] == pytest.approx(START_SECONDS + published["05_matching_baselines"] / 2)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 from nbformat import v4
+from taught import defined
 
-from lib.cli import main
-from lib.course.checks import CHECKS, feedback
-from lib.runs import notebooks
-from lib.study.definitions import defined
-from lib.study.run import find_workspace
+from question_study.cli.main import main
+from question_study.course.checks import CHECKS, feedback
+from question_study.runs import notebooks
+from question_study.runs.run import find_workspace
 
 LESSONS = [path for path in notebooks.select() if path.stem != "09_ask"]
 # For each exercise, edits that turn its solution into mistakes that students make.

@@ -7,17 +7,15 @@ import numpy as np
 from safetensors.numpy import load_file
 
 import lib
-from lib.cli import main
-from lib.runs.planning import Plan, Request
-from lib.study.storage import read_json
+from lib.storage import read_json
+from question_study.cli.main import main
+from question_study.runs.planning import Plan, Request
 
 # 33 leaves a last batch of one question, so one process has none.
 CHANGES = ["network_epochs=2", "dense_batch=33", "accumulate=2"]
 
 
-def test_two_processes_train_what_one_does_and_notebooks_find_it(
-    tmp_path, random_vectors, splits, monkeypatch
-):
+def test_two_processes_train_what_one_does_and_notebooks_find_it(tmp_path, random_vectors, splits, request):
     assert len(splits["train"]) % 33 == 1
     vectors = tmp_path / "vectors.txt"
     lines = zip(random_vectors.words, random_vectors.matrix, strict=True)
@@ -54,5 +52,5 @@ def test_two_processes_train_what_one_does_and_notebooks_find_it(
         assert len(found["validation"]) == len(splits["validation"])
 
     Plan(Request(tmp_path / "two", profile="sample", vectors=vectors, changes=CHANGES)).prepare().save()
-    monkeypatch.setattr("torch.amp.GradScaler", None)
+    request.getfixturevalue("no_training")
     assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].folder == two

@@ -13,9 +13,9 @@ import pytest
 from nbformat import v4
 
 import lib
-from lib.cli import main
-from lib.runs import notebooks
-from lib.study import status
+from lib.storage import write_json
+from question_study.cli.main import main
+from question_study.runs import notebooks, status
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
@@ -45,6 +45,19 @@ def test_a_failure_names_its_place_and_cause(tmp_path, monkeypatch, capsys, cell
     assert message in capsys.readouterr().err and earlier.read_text() == "an earlier result"
 
 
+def test_a_kernel_of_the_users_own_named_python3_is_left_alone(tmp_path, monkeypatch):
+    spec = {
+        "argv": ["no-such-wrapper", "--connection={connection_file}"],
+        "language": "python",
+        "display_name": "Mine",
+    }
+    write_json(tmp_path / "jupyter" / "kernels" / "python3" / "kernel.json", spec)
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    cell = f"import sys; assert sys.executable == {sys.executable!r}"
+    monkeypatch.setattr(notebooks, "NOTEBOOKS", with_notebook(tmp_path / "lessons", cell))
+    assert main(["--workspace", str(tmp_path / "$HOME")]) == 0
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -55,7 +68,7 @@ def wait_for(condition, seconds=120):
 
 def start(preamble, *arguments):
     script = "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-    script += f"{preamble}\nfrom lib.cli import main; sys.exit(main())"
+    script += f"{preamble}\nfrom question_study.cli.main import main; sys.exit(main())"
     return subprocess.Popen(
         [sys.executable, "-c", script, *map(str, arguments)], stderr=subprocess.PIPE, text=True
     )
@@ -66,7 +79,8 @@ def test_no_kernel_outlives_its_run(tmp_path, sent):
     cell = f"import os, time; open(os.path.join({str(tmp_path)!r}, f'kernel-{{os.getpid()}}'), 'w'); time.sleep(300)"
     lessons = with_notebook(tmp_path / "lessons", cell)
     shutil.copy(lessons / "03_lesson.ipynb", lessons / "02_lesson.ipynb")
-    preamble = f"import pathlib; from lib.runs import notebooks; notebooks.NOTEBOOKS = pathlib.Path({str(lessons)!r})"
+    preamble = "import pathlib; from question_study.runs import notebooks\n"
+    preamble += f"notebooks.NOTEBOOKS = pathlib.Path({str(lessons)!r})"
     with start(preamble, "--workspace", tmp_path, "--jobs=2") as run:
         wait_for(lambda: len([*tmp_path.glob("kernel-*")]) == 2)
         kernels = [psutil.Process(int(path.name[7:])) for path in tmp_path.glob("kernel-*")]
@@ -82,13 +96,13 @@ def test_no_kernel_outlives_its_run(tmp_path, sent):
 def test_after_kill_9_the_same_command_goes_on_to_the_same_result(tmp_path):
     (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
     arguments = ["train", "lstm-pooled", "--profile=sample", f"--vectors={vectors}", "--set=network_epochs=2"]
-    every_step = "from lib.training import checkpoint; checkpoint.SECONDS_BETWEEN = 0"
+    every_step = "from lib import training; training.SECONDS_BETWEEN = 0"
     with start(every_step, *arguments, "--workspace", tmp_path / "broken") as run:
         wait_for(lambda: [*tmp_path.glob("broken/data/cache/*.work/*.safetensors")])
         run.kill()
     assert not [*tmp_path.glob("broken/data/cache/tagger-*/entry.json")]
     for name in ("broken", "whole"):
-        with start("", *arguments, "--workspace", tmp_path / name) as run:
+        with start(every_step, *arguments, "--workspace", tmp_path / name) as run:
             assert run.wait(120) == 0
     resumed, unbroken = (
         path.read_bytes() for path in tmp_path.glob("*/data/cache/tagger-*/probabilities.npz")

@@ -1,105 +1,198 @@
-"""A cache key changes when a result could, and not otherwise."""
+"""A cache key changes whenever a result could."""
 
-import inspect
+import importlib
+import os
+import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
+from types import ModuleType
 
 import pytest
 import torch
 from sklearn.feature_extraction.text import CountVectorizer
+from taught import without_data
 
-from lib.data.readers import markup
-from lib.matching import protocols
-from lib.runs.planning import Plan, Request
-from lib.study import definitions, steps
-from lib.study.cache import Cache
-from lib.study.fingerprint import fingerprint
-from lib.study.workbench import Study
-from lib.tagging import informative, linear
+import lib
+from lib import definitions
+from lib.cache import PRECISION_VARIABLE, Cache
+from lib.keys import fingerprint
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
 
-CELL = '''
+CELL = """
 import torch
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-SCALE = 2
+SCALE, WIDTH, FILL, LAYERS = 2, 4, 6, {"a": 1, "b": 2}
+TABLE = defaultdict(lambda: FILL)
+
+@dataclass
+class Sizes:
+    widths: list = field(default_factory=lambda: [WIDTH])
 
 def pool(states, dim=1):
-    """Pools."""
-    return states.mean(dim=dim) * SCALE
+    return states.mean(dim=dim) * SCALE * Sizes().widths[0] * TABLE["x"] * [*LAYERS.values()][0]
 
 def unused():
     return 1
 
 class Net(torch.nn.Module):
     def forward(self, states):
-        # A comment.
-        return pool(states, dim=1) if states.ndim in {2, 3} else states
-'''
+        return pool(states, dim=1) if states.device.type in {"cpu", "cuda", "mps"} else states
+"""
 
 
 def key_of(source):
-    exec(source, scope := {"__name__": "__main__"})
-    return fingerprint(scope["Net"])
+    scope = definitions.scope_of(ModuleType("__main__"))
+    for statement in definitions.compiled(source):
+        exec(statement, scope)
+    return Cache(Path()).key(scope["Net"])
 
 
 @pytest.mark.parametrize(
     ("old", "new", "counts"),
     [
-        ("SCALE = 2", "SCALE = 3", True),
+        ("2, 4, 6", "3, 4, 6", True),
+        ("2, 4, 6", "2, 5, 6", True),
+        ("2, 4, 6", "2, 4, 7", True),
+        ('"a": 1, "b": 2', '"b": 2, "a": 1', True),
         (".mean(", ".sum(", True),
         ("states, dim=1):", "states, dim=0):", True),
         ("(dim=dim)", "(axis=dim)", True),
-        ("{2, 3}", "{2, 4}", True),
+        ('"mps"', '"xpu"', True),
         (" in {", " not in {", True),
         ("return 1", "return 2", False),
-        ("Pools.", "Takes the mean.", False),
-        ("# A comment.", "\n\n", False),
-        ("pool(states, dim=1) if", "pool(\nstates,\ndim=1,\n) if", False),
+        ("class Net", "# A comment.\n\nclass Net", False),
     ],
 )
 def test_a_key_follows_the_cells_that_a_method_uses(old, new, counts):
     assert old in CELL and (key_of(CELL.replace(old, new)) != key_of(CELL)) == counts
 
 
-@pytest.fixture
-def edit(monkeypatch):
-    def change(function, old, new):
-        source = inspect.getsource(function)
-        assert old in source
-        exec(source.replace(old, new), dict(function.__globals__), edited := {})
-        monkeypatch.setattr(function, "__code__", edited[function.__name__].__code__)
-
-    return change
-
-
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keys")
-    (folder / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
-    return Study(Plan(Request(folder, profile="sample", vectors=folder / "vectors.txt")).prepare())
-
-
 @pytest.mark.parametrize(
-    ("function", "old", "new", "counts"),
+    "cell",
     [
-        (linear.fit_softmax, "3 * gradient", "4 * gradient", True),
-        (informative.informativeness, "10 * usual", "20 * usual", True),
-        (steps.run_tagger, "tagger.fit(train,", "tagger.fit(train[:9],", True),
-        (protocols.scores, ".mean()", ".max()", False),
-        (markup.plain_text, "def plain_text(", "def plain_text(_, ", False),
+        "def Net(): return globals()['SCALE']",
+        "def Net(table): return table.query('size > @SCALE')",
+        "class Net(NamedTuple):\n    size: int\n    def twice(self): return 2 * self.size",
     ],
 )
-def test_a_key_follows_the_code_of_lib_that_its_step_reaches(study, edit, function, old, new, counts):
-    step = study.tagging.step(linear.Linear())
-    before = fingerprint(step)
-    edit(function, old, new)
-    assert (fingerprint(step) != before) == counts
+def test_what_the_hasher_would_miss_is_not_cached(cell):
+    with pytest.warns(lib.StudyWarning, match="not cached"):
+        assert key_of(CELL + cell) != key_of(CELL + cell)
 
 
-def test_a_key_is_the_same_in_another_process():
-    script = "from lib.study import definitions as d, fingerprint as f; print(f.fingerprint(d.defined('05', 'Sif')))"
-    there = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
-    assert there == fingerprint(definitions.defined("05", "Sif"))
+def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
+    def locks():
+        yield threading.Lock()
+
+    for thing in (locks(), without_data.tagging):
+        with pytest.warns(lib.StudyWarning, match="not cached"):
+            assert len({Cache(tmp_path).step("mine", print, thing).folder for _ in range(2)}) == 2
+
+
+USES = {
+    "an import in a function": "def Net():\n    from mine import SCALE\n    return SCALE",
+    "a module that another imports": "from outer import scaled\ndef Net(): return scaled()",
+    "a package": "def Net():\n    import parts.inner\n    return parts.inner.scaled()",
+    "a default_factory": "import mine\n@dataclass\nclass Net: a: int = field(default_factory=lambda: mine.SCALE)",
+    "a defaultdict": "import mine\nSIZES = defaultdict(lambda: mine.SCALE)\ndef Net(): return SIZES[0]",
+}
+
+
+@pytest.fixture
+def own_modules(tmp_path, monkeypatch):
+    (tmp_path / "parts").mkdir()
+    for name in ("outer.py", "parts/inner.py"):
+        (tmp_path / name).write_text("def scaled():\n    import mine\n    return mine.SCALE\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def save(scale):
+        """As if it was saved yesterday, and Python then started."""
+        (tmp_path / "mine.py").write_text(f"SCALE = {scale}\n")
+        for path in tmp_path.rglob("*.py"):
+            os.utime(path, (0, 0))
+        for name in ("mine", "outer", "parts", "parts.inner"):
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+
+    yield save
+    save(0)
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_key_follows_a_constant_in_the_readers_own_module(own_modules, use):
+    keys = []
+    for scale in (2, 2, 3):
+        own_modules(scale)
+        keys.append(key_of(CELL + USES[use]))
+    sys.modules["mine"].SCALE = 4
+    assert keys[0] == keys[1] != keys[2] != key_of(CELL + USES[use])
+
+
+def test_a_result_of_a_module_that_was_saved_but_not_reloaded_is_not_served_later(own_modules, tmp_path):
+    cell = CELL + "import mine\ndef Net(): return mine.scale()"
+    own_modules("0\ndef scale(): return 2")
+    key_of(cell)
+    (tmp_path / "mine.py").write_text("SCALE = 0\ndef scale(): return 3\n")
+    stale = key_of(cell)
+    importlib.reload(sys.modules["mine"])
+    assert key_of(cell) != stale
+
+
+def test_a_key_holds_in_another_process_and_follows_the_source_of_lib_and_the_models(tmp_path):
+    for package in ("lib", "question_study", "notebooks"):
+        shutil.copytree(Path(lib.__file__).parents[1] / package, tmp_path / package)
+    script = f"""
+from pathlib import Path
+from lib.cache import Cache
+from question_study.models.linear import Linear
+from question_study.runs.run import SOURCES
+exec({CELL!r})
+print(*(Cache(Path(), sources=SOURCES).key(thing) for thing in (Net, Linear())))
+"""
+
+    def keys_after(file, old, new):
+        source = (tmp_path / file).read_text("utf-8")
+        assert old in source
+        (tmp_path / file).write_text(source.replace(old, new), "utf-8")
+        return subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
+
+    first = keys_after("lib/plots.py", "#777777", "#888888")
+    assert keys_after("lib/text.py", "BODY_WORDS = 300", "BODY_WORDS = 300  # A comment.") == first
+    network, linear = keys_after("question_study/models/linear.py", "3 * gradient", "4 * gradient")
+    assert network == first[0] and linear != first[1]
+    assert keys_after("lib/text.py", "BODY_WORDS = 300", "BODY_WORDS = 30")[0] != network
+
+
+def test_a_key_does_not_depend_on_which_classes_have_been_used():
+    study = study_of(without_data.run)
+    sif, mean = (study.defined("05", name)(None) for name in ("Sif", "MeanVectors"))
+    before = fingerprint(sif)
+    fingerprint(mean.but(), study.defined("05", "LogWeighted").__annotations__)
+    assert fingerprint(sif) == before
+
+
+def test_a_key_follows_what_a_cell_changes_in_place(own_modules, splits, random_vectors, monkeypatch):
+    own_modules("1\nclass Sizes:\n    width = 4")
+    mine, layer, questions = importlib.import_module("mine"), torch.nn.Linear(1, 1), splits["test"][:5]
+    changes = [
+        lambda: None,
+        lambda: setattr(mine.Sizes, "width", 5),
+        lambda: layer.requires_grad_(False),
+        lambda: questions.table.__setitem__("words", "owl"),
+        lambda: monkeypatch.setattr(lib.text, "BODY_WORDS", 3),
+        lambda: monkeypatch.setattr(lib.text, "STOP_WORDS", frozenset()),
+    ]
+    keys = [(change(), Cache(Path()).key(mine.Sizes, layer, questions))[1] for change in changes]
+    assert len(set(keys)) == len(changes) and Cache(Path()).key(mine.Sizes, layer, questions) == keys[-1]
+    with pytest.raises(lib.StudyError, match="don't change"):
+        random_vectors.matrix = 2 * random_vectors.matrix
 
 
 def test_weights_and_what_an_estimator_has_learned_count():
@@ -108,9 +201,28 @@ def test_weights_and_what_an_estimator_has_learned_count():
     assert fingerprint(CountVectorizer().fit(["owl"])) != fingerprint(CountVectorizer().fit(["cat"]))
 
 
-def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
-    lock, cache = threading.Lock(), Cache(tmp_path)
-    assert len({cache.step("mine", lambda folder, _: None, lock).folder for _ in range(2)}) == 2
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
+    changes = ["questions=100", "lstm_width=4", "network_epochs=0.1"]
+    Plan(
+        Request(tmp_path, profile="sample", vectors=tmp_path / "vectors.txt", changes=changes)
+    ).prepare().save()
+    return lib.open_study(workspace=tmp_path)
+
+
+def test_a_result_says_what_made_it_and_another_precision_is_computed_again(study, monkeypatch):
+    results = []
+    for precision in ("bfloat16", "float32"):
+        monkeypatch.setenv(PRECISION_VARIABLE, precision)
+        results += lib.open_study(workspace=study.run.workspace).tagging.results("dense-2048")
+        assert (results[-1].facts["precision"], results[-1].facts["device"]) == (precision, "cpu")
+        assert results[-1].facts["libraries"]["torch"].startswith(torch.__version__.partition("+")[0])
+    assert results[1].label == "dense-2048 (variant: precision=float32)"
+    assert (results[0].found["test"] != results[1].found["test"]).any()
+    monkeypatch.setenv(PRECISION_VARIABLE, "int8")
+    with pytest.raises(lib.StudyError, match="must be float32 or bfloat16"):
+        study.tagging.results("prior")
 
 
 @pytest.mark.parametrize(
@@ -120,13 +232,12 @@ def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
         ("best_epochs", 2, "best"),
         ("word2vec_epochs", 1, "lstm-word2vec dense-word2vec lstm-word2vec-shuffled"),
         ("finetune_rows", 9, ""),
-        ("accumulate", 4, ""),
     ],
 )
-def test_a_setting_changes_only_the_keys_that_depend_on_it(study, monkeypatch, setting, value, affected):
+def test_a_setting_changes_only_the_keys_that_depend_on_it(study, setting, value, affected):
     def all_keys():
         return {name: fingerprint(study.tagging.method(name)) for name in study.tagging.names}
 
     before = all_keys()
-    monkeypatch.setitem(study.settings, setting, value)
+    study.settings[setting] = value
     assert {name for name, key in all_keys().items() if key != before[name]} == set(affected.split())

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from lib.cli import main
-from lib.data import questions
-from lib.matching import scripts
-from lib.study import plots
-from lib.tagging import format_1
-from lib.training.hub import load_encoder
+from lib import plots
+from lib.encoders import Pretrained
+from question_study.cli.main import main
+from question_study.runs.preparation import draw_questions
+from question_study.serving import scripts
+from question_study.sharing import format_1
 
 CORPUS = [
     "ข้าวผัดใส่อะไรบ้าง",
@@ -55,7 +55,7 @@ def test_a_script_that_the_encoder_lacks_is_ranked_by_characters_and_that_is_sai
     ],
 )
 def test_what_an_english_encoder_knows(text, known):
-    assert scripts.knows(load_encoder("sentence-transformers/all-MiniLM-L6-v2"), text) == known
+    assert scripts.knows(Pretrained("sentence-transformers/all-MiniLM-L6-v2"), text) == known
 
 
 def test_the_search_by_characters_equals_scikit_learns():
@@ -69,7 +69,7 @@ def test_the_search_by_characters_equals_scikit_learns():
 def test_questions_that_differ_only_in_their_marks_are_not_repeats(tmp_path):
     titles = ["काम", "कम", "कीम", "バス", "パス", "ハス", "கால்", "கல்"]
     (path := tmp_path / "a.csv").write_text("title,tags\n" + ",x\n".join([*titles, ""]), encoding="utf-8")
-    assert sorted(questions.prepare(path, 5, 100, 0)[0]["words"]) == sorted(titles)
+    assert sorted(draw_questions(path, 5, 100, 0)[0]["words"]) == sorted(titles)
 
 
 def test_a_tagger_of_format_1_cuts_words_as_it_learned_them():

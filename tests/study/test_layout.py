@@ -2,41 +2,49 @@
 
 import ast
 import re
+from pathlib import Path
 
 import pytest
+from taught import NOWHERE, without_data
 
-from lib.runs import notebooks
-from lib.study import definitions
-from lib.study.run import PACKAGE
-from lib.study.settings import load_settings
-
-MAY_IMPORT = {
-    "data": [],
-    "training": [],
-    "tagging": ["data", "training", "neighbours"],
-    "matching": ["data", "training", "neighbours"],
-    "study": ["data", "training", "tagging", "matching"],
-    "runs": ["data", "training", "study"],
-}
+import lib
+from lib import definitions
+from question_study.runs import notebooks
+from question_study.runs.inputs import study_of
+from question_study.runs.settings import load_settings
 
 
-@pytest.mark.parametrize("part", MAY_IMPORT)
-def test_imports_run_one_way(part):
-    source = "".join(path.read_text("utf-8") for path in (PACKAGE / part).rglob("*.py"))
-    assert set(re.findall(r"from lib\.(\w+)", source)) <= {part, "errors", "terminal", *MAY_IMPORT[part]}
+def test_lib_reaches_back_to_the_program_in_two_places_only():
+    files = Path(lib.__file__).parent.rglob("*.py")
+    reaching = {
+        path.name
+        for path in files
+        if re.search(r"question_study\.\w|import question_study", path.read_text("utf-8"))
+    }
+    assert reaching == {"__init__.py", "__main__.py"}
 
 
-def test_the_studys_methods_need_only_their_method_cells():
-    for number, call, before in definitions._entries().values():
-        needed = definitions.needed(before, [call], ["study", *definitions.parameters(number)])
-        tags = dict(definitions._code(number))
-        assert all("method" in tags[statement] for statement in needed), ast.unparse(call)
+def test_every_public_name_resolves():
+    assert all(getattr(lib, name) for name in lib.__all__)
 
 
-@pytest.mark.parametrize(("number", "name"), [("03", "BiLstm"), ("05", "FineTuned"), ("07", "find_misses")])
-def test_getting_a_class_or_function_opens_no_run(monkeypatch, number, name):
-    monkeypatch.setattr("lib.opening.open_study", None)
-    assert definitions.defined(number, name).__name__ == name
+def test_method_cells_read_no_data_open_no_model_and_show_nothing(monkeypatch, capsys):
+    monkeypatch.setattr("lib.encoders.download", lambda *_: pytest.fail("A model was opened."))
+    study = study_of(without_data.run)
+    numbers = ["02", "03", "04", "05", "06", "07", "08", "10"]
+    found = [key for number in numbers for key in study.executed(number).experiments]
+    assert sorted(found) == sorted(
+        (task, name) for task in definitions.TASKS for name in definitions.names(task)
+    )
+    assert len(found) > 40 and not capsys.readouterr().out and not NOWHERE.exists()
+
+
+@pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
+def test_a_notebook_has_one_import_from_lib_and_hands_over_all_its_parameters(path):
+    code = "\n".join(cell.source for cell in notebooks.read(path).cells if cell.cell_type == "code")
+    assert re.findall(r"^(?:from|import) lib\b\S*", code, re.M) == ["from lib"] and "globals()" not in code
+    (handed,) = re.findall(r"study\.start\((.*?)\)", code, re.S)
+    assert re.findall(r"(\w+)=\1\b", handed) == definitions.parameters(path.name[:2])
 
 
 def test_every_setting_is_a_parameter_of_a_notebook_that_takes_the_runs_value():

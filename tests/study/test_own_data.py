@@ -1,11 +1,10 @@
 import pandas as pd
 import pytest
 
-from lib.errors import StudyError
-from lib.runs import notebooks
-from lib.runs.planning import Plan, Request
-from lib.study import result_files
-from lib.study.workbench import Study
+from lib import StudyError, records
+from question_study.runs import notebooks
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
 
 ODD_TAGS = ["$x$", "=1+1", "<script>alert(1)</script>", "$\\frac$", "plain", "`tick`"]
 
@@ -19,7 +18,7 @@ def test_a_small_table_with_odd_tags_runs_and_its_text_stays_text(tmp_path, comm
         "Only 6 tags" in done.stdout and "not GloVe" in done.stdout and "knn-128 was skipped" in done.stdout
     )
     (folder,) = tmp_path.glob("results/laptop-mine-*")
-    assert result_files.read(folder, "skipped")["method"].tolist() == ["knn-128"]
+    assert records.read_table(folder, "skipped")["method"].tolist() == ["knn-128"]
     page = (folder / "report" / "index.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in page and "<script" not in page and "Stop words and stems" not in page
 
@@ -43,7 +42,7 @@ def test_a_dump_gives_queries_from_its_links_and_searches_all_titles(tmp_path, c
     links = "".join(f'<row PostId="{n}" RelatedPostId="{n + 1}" LinkTypeId="3"/>' for n in range(0, 12, 2))
     (tmp_path / "Posts.xml").write_text(f"<posts>{posts}</posts>")
     (tmp_path / "PostLinks.xml").write_text(f"<postlinks>{links}</postlinks>")
-    study = Study(Plan(Request(tmp_path, questions=tmp_path / "Posts.xml")).prepare())
+    study = study_of(Plan(Request(tmp_path, questions=tmp_path / "Posts.xml")).prepare())
     matching = study.matching
     assert study.run.tasks == ["tagging", "matching"]
     assert (len(matching.test.corpus), matching.test.queries) == (40, ["Topic 0 v0", "Topic 1 v2"])
@@ -59,4 +58,4 @@ def test_pairs_that_leave_a_split_without_queries_are_refused(tmp_path):
     lines = (f"a{n},b{n},{int(n < 5)}\n" for n in range(30))
     (tmp_path / "pairs.csv").write_text("question1,question2,is_duplicate\n" + "".join(lines))
     with pytest.raises(StudyError, match="no duplicate pair for validation"):
-        Study(Plan(Request(tmp_path, pairs=tmp_path / "pairs.csv")).prepare()).inputs.adaptations()
+        study_of(Plan(Request(tmp_path, pairs=tmp_path / "pairs.csv")).prepare()).inputs.adaptations()

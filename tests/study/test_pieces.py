@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib.cli import main
-from lib.runs import notebooks, publish
-from lib.runs.planning import Plan, Request
-from lib.study import piece_files, result_files
-from lib.study.run import CHECKOUT, stored_run
-from lib.study.settings import load_settings
-from lib.study.workbench import Study
+from lib import pieces, records
 from lib.tagging.tagger import Tagger
+from question_study.cli.main import main
+from question_study.runs import notebooks
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
+from question_study.runs.run import CHECKOUT, stored_run
+from question_study.runs.settings import load_settings
+from question_study.sharing import publish
 
 
 @dataclass
@@ -41,7 +42,7 @@ LEVEL, RISING = (0.5, 0.8, 0.803, 0.79, 0.804), (0.5, 0.8, 0.803, 0.79, 0.806)
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    return Study(Plan(Request(tmp_path_factory.mktemp("pieces"), profile="sample")).prepare())
+    return study_of(Plan(Request(tmp_path_factory.mktemp("pieces"), profile="sample")).prepare())
 
 
 @pytest.fixture(scope="module")
@@ -74,13 +75,14 @@ def test_no_verdict_goes_against_a_network_that_was_still_learning(
 
 
 def test_only_a_close_comparison_gets_further_seeds(study, oracle):
-    board = study.piece("11").tagging
-    for name, share, most in [("a", 0.9, None), ("near", 0.9, 1), ("far", 0.5, None)]:
-        board.run(name, oracle.but(share=share), most_seeds=most)
-    board.repeat_if_close("a", "far")
-    assert [len(board.results(name)) for name in board.names] == [1, 1, 1]
-    board.repeat_if_close("a", "near")
-    assert [[result.seed for result in board.results(name)] for name in board.names] == [[0, 1], [0], [0]]
+    board = (piece := study.piece("11")).tagging
+    piece.most_seeds["near"] = 1
+    for name, share in [("a", 0.9), ("near", 0.9), ("far", 0.5)]:
+        board.run(name, oracle.but(share=share))
+    piece.repeat_if_close(board, "a", "far")
+    assert [len(board.results(name)) for name in board.own] == [1, 1, 1]
+    piece.repeat_if_close(board, "a", "near")
+    assert [[result.seed for result in board.results(name)] for name in board.own] == [[0, 1], [0], [0]]
 
 
 def test_another_piece_pairs_with_stored_hits_and_needs_no_cache(study, oracle, monkeypatch):
@@ -88,24 +90,24 @@ def test_another_piece_pairs_with_stored_hits_and_needs_no_cache(study, oracle, 
     first.tagging.run("linear", oracle.but(share=0.6))
     first.save()
     assert later.stored("11", later.tagging, "linear").why_missing  # a reader's session writes nothing
-    monkeypatch.setattr("lib.study.status.under_runner", lambda: True)
+    monkeypatch.setattr(study, "is_running", True)
     first.save()
     fresh = first.tagging.recall("linear")
     study.cache.clear("tagger")
     assert np.array_equal(later.stored("11", later.tagging, "linear").draws, fresh.draws)
     assert later.stored("11", later.tagging, "dense-2048").why_missing  # published, but for other questions
-    assert result_files.read(study.run.folder, "tagging").empty
+    assert records.read_table(study.run.folder, "tagging").empty
 
 
 def test_a_piece_replaces_its_own_rows_and_holm_covers_all(tmp_path):
     def tests(*p_values):
         return {"claims": pd.DataFrame({"claim": "c", "verdict": "holds", "p_value": p_values})}
 
-    piece_files.replace(tmp_path, "13", tests(0.04))
-    assert result_files.read(tmp_path, "claims")["holm"].tolist() == ["survives"]
-    piece_files.replace(tmp_path, "11", tests(0.5, 0.5, 0.5))
-    piece_files.replace(tmp_path, "11", tests(0.03))
-    rows = result_files.read(tmp_path, "claims")
+    pieces.replace_rows(tmp_path, "13", tests(0.04))
+    assert records.read_table(tmp_path, "claims")["holm"].tolist() == ["survives"]
+    pieces.replace_rows(tmp_path, "11", tests(0.5, 0.5, 0.5))
+    pieces.replace_rows(tmp_path, "11", tests(0.03))
+    rows = records.read_table(tmp_path, "claims")
     assert rows[["piece", "holm"]].to_numpy().tolist() == [[11, "lost"], [13, "lost"]]
 
 
@@ -124,7 +126,7 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     done = command("--workspace", tmp_path, "--profile=sample", "--name=t", "--only=11,12,13,14", *changes)
     assert done.returncode == 0, done.stderr
     run = stored_run(tmp_path, "t")
-    claims = result_files.read(run.pieces, "claims")
+    claims = records.read_table(run.pieces, "claims")
     assert claims.groupby("piece")["claim"].nunique().to_dict() == {11: 3, 12: 1, 13: 2}
     assert "stored by notebook 11" in claims.set_index("comparison")["evidence"]["bert less dense-2048"]
 
@@ -136,5 +138,5 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
         about["code"] = {"14_beyond": about["code"]["14_beyond"]}
     publish.publish(run, tmp_path / "clone")
     for table, source in {"beyond": run.pieces, "claims": CHECKOUT / "results/thorough"}.items():
-        published = result_files.read(tmp_path / "clone/results/thorough", table)
-        pd.testing.assert_frame_equal(published, result_files.read(source, table))
+        published = records.read_table(tmp_path / "clone/results/thorough", table)
+        pd.testing.assert_frame_equal(published, records.read_table(source, table))

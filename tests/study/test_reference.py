@@ -5,11 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from taught import defined
 
-from lib.runs import findings, notebooks, publish
-from lib.study import piece_files, result_files
-from lib.study.definitions import defined
-from lib.study.run import CHECKOUT, STORED_PIECES
+from lib import pieces, records
+from question_study.runs import notebooks
+from question_study.runs.run import CHECKOUT, STORED_PIECES
+from question_study.sharing import findings, publish
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 
@@ -45,13 +46,13 @@ def test_the_stored_pieces_hold_the_reports_encoders():
         ("tagging", "bert", "bert-base-uncased"),
         ("matching", "sbert", "all-mpnet-base-v2"),
     ]:
-        models = result_files.read(STORED_PIECES, task).set_index("method")["model"][[method]]
+        models = records.read_table(STORED_PIECES, task).set_index("method")["model"][[method]]
         assert models.str.startswith(model).all()
 
 
 def test_the_stored_hits_give_the_stored_scores():
-    scores = result_files.read(STORED_PIECES, "matching").query("split == 'test' and protocol == 'clusters'")
-    with np.load(piece_files.items(STORED_PIECES, "13")) as file:
+    scores = records.read_table(STORED_PIECES, "matching").query("split == 'test' and protocol == 'clusters'")
+    with np.load(pieces.items_file(STORED_PIECES, "13")) as file:
         means = {key.split()[-1]: file[key].mean() for key in file}
     assert means == pytest.approx(scores.groupby("method")["top1"].mean().to_dict(), abs=1e-6)
 

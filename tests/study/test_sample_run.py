@@ -12,17 +12,16 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 from safetensors.numpy import load_file, save
+from taught import defined
 
 import lib
-from lib.cli import main
-from lib.runs import manifest, notebooks, publish, report
-from lib.study.definitions import defined
-from lib.study.run import CHECKOUT, SAMPLE, stored_run
-from lib.study.settings import load_settings
-from lib.training.precision import cpu_precision
+from question_study.cli.main import main
+from question_study.runs import manifest, notebooks, report
+from question_study.runs.run import CHECKOUT, SAMPLE, stored_run
+from question_study.runs.settings import load_settings
+from question_study.sharing import publish
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
@@ -85,6 +84,16 @@ def test_a_second_run_computes_nothing(workspace, command):
     assert scores == (workspace / "results" / "sample" / "tagging.csv").read_text()
 
 
+def test_no_method_was_trained_twice_under_two_keys(workspace):
+    steps = [name[:-17] for name in manifest.read(workspace / "results" / "sample")["steps"]]
+    trained = [
+        name
+        for name in steps
+        if re.match("tagger-(lstm|dense|bert|enc|best)|matcher-(sbert|best)|word2vec", name)
+    ]
+    assert len(trained) == len(set(trained)) > 25
+
+
 def test_the_report_needs_no_network(results):
     page = (results / "report" / "index.html").read_text(encoding="utf-8")
     assert page.index('id="findings"') < page.index('id="01_data_prep"') < page.index('id="09_ask"')
@@ -107,7 +116,7 @@ def test_the_saved_tagger_gives_the_runs_scores_in_a_new_process(
     with np.load(results / "predictions" / "tagging-best-0.npz") as stored:
         wanted = -np.sort(-stored["test"])[:, :5]
     # It always answers in float32, whatever the run computed in.
-    within = {"float32": 1e-5, "bfloat16": 0.03, "int8": 0.08}[manifest.read(results)["precision"]]
+    within = {"float32": 1e-5, "bfloat16": 0.03}[manifest.read(results)["precision"]]
     apart = abs(np.array([[tag["probability"] for tag in line["tags"]] for line in lines]) - wanted)
     assert apart.max() < within and apart.mean() < min(within, 0.005)
 
@@ -193,13 +202,12 @@ def test_the_documented_new_methods_run(workspace, monkeypatch):
     )
 
 
-def test_a_kept_network_answers_as_it_did_without_training_again(workspace, monkeypatch):
+def test_a_kept_network_answers_as_it_did_without_training_again(workspace, no_training):
     tagging = lib.open_study(workspace=workspace).tagging
-    monkeypatch.setattr("torch.amp.GradScaler", None)
     for name in ("lstm-word2vec", "bert"):
         answers = tagging.fitted(name).probabilities(tagging.validation)
-        apart = abs(answers - tagging.probabilities(name))  # in int8, float16 weights round another way
-        assert apart.max() < (0.04 if cpu_precision() == torch.int8 else 0.01) and apart.mean() < 0.002
+        apart = abs(answers - tagging.probabilities(name))
+        assert apart.max() < 0.01 and apart.mean() < 0.002
 
 
 def test_papermill_sets_a_parameter_and_the_variants_leave_the_run_alone(workspace, results, tmp_path):
@@ -219,7 +227,8 @@ def test_papermill_sets_a_parameter_and_the_variants_leave_the_run_alone(workspa
         CHECKOUT / "notebooks/03_dense_vs_lstm.ipynb",
         tmp_path / "out.ipynb",
     ]
-    environment = os.environ | notebooks.kernel_environment(workspace, "sample")
+    notebooks.write_kernel(tmp_path / "kernels", notebooks.kernel_environment(workspace, "sample"))
+    environment = os.environ | {"JUPYTER_PATH": str(tmp_path)}
     subprocess.run([*line, "-p", "lstm_width", "8"], env=environment, check=True, capture_output=True)
     assert "lstm-max (variant: width=8)" in (tmp_path / "out.ipynb").read_text("utf-8") and files() == before
     computed = [path.name for path in set(workspace.glob("data/cache/tagger-*/")) - entries]
@@ -256,7 +265,7 @@ def test_an_import_that_does_not_fit_says_so(export, tmp_path, capsys, monkeypat
     arguments = ["cache", "import", str(export), f"--workspace={tmp_path}"]
     (other := tmp_path / "other.tsv").write_bytes(b"".join(PAIRS.read_bytes().splitlines(True)[:300]))
     assert main([*arguments, f"--pairs={other}"]) == 2 and "doesn't fit the data" in capsys.readouterr().err
-    monkeypatch.setattr("lib.runs.exports.FORMAT_VERSION", 1)
+    monkeypatch.setattr("question_study.sharing.exports.FORMAT_VERSION", 1)
     assert main(arguments) == 2 and "Upgrade to import it" in capsys.readouterr().err
     assert not (tmp_path / "results").exists()
 

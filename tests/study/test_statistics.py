@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from lib.study.claims import Claims, holm, p_value, verdict
-from lib.study.display import paragraph
-from lib.study.statistics import Estimate, ratio, spread
+from lib.claims import Claims, holm, p_value, verdict
+from lib.display import paragraph
+from lib.stats import Estimate, ratio, spread
 
 RANDOM = np.random.default_rng(0)
 FIRST = RANDOM.random(1000) < 0.7

@@ -1,1 +1,0 @@
-"""Teaching: the exercises' checks, and the student edition."""

@@ -1,0 +1,255 @@
+"""The data that methods get: questions with tags, pairs of questions, and word vectors."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.sparse import csr_array
+
+from lib import StudyError
+from lib.keys import Data
+from lib.markup import plain_text
+from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
+
+SPLITS = ("train", "validation", "test")
+COLUMNS = ["id", "title", "text", "tags", "words", "title_length", "body_length"]
+
+
+@dataclass(frozen=True, eq=False)
+class Questions(Data):
+    """A table of clean questions, and the tags to predict, the most frequent in training first."""
+
+    table: pd.DataFrame
+    tags: tuple[str, ...] = ()
+
+    @classmethod
+    def from_texts(cls, texts: Sequence[str]) -> Questions:
+        """Untagged questions: a text's first line is its title, and the rest its body."""
+        parts = [text.strip().partition("\n") for text in texts]
+        return cls(clean((str(n), title, body, ()) for n, (title, _, body) in enumerate(parts, 1)))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def shape(self) -> tuple[int]:
+        """With this, scikit-learn cuts questions into folds as it does an array."""
+        return (len(self),)
+
+    def __getitem__(self, rows: slice | np.ndarray | tuple) -> Questions:
+        rows = rows[0] if isinstance(rows, tuple) else rows
+        return Questions(self.table.iloc[rows].reset_index(drop=True), self.tags)
+
+    @property
+    def texts(self) -> list[str]:
+        """Each question's title and body as one text."""
+        return (self.table["title"] + " " + self.table["text"]).tolist()
+
+    def unlabelled(self) -> Questions:
+        """What a method is given to predict."""
+        return Questions(self.table.drop(columns="tags", errors="ignore"), self.tags)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """A row a question and a column a tag: true where the question carries the tag."""
+        if "tags" not in self.table:
+            raise StudyError("A method is not given the labels of the questions that it predicts.")
+        column = {tag: n for n, tag in enumerate(self.tags)}
+        labels = np.zeros((len(self), len(self.tags)), dtype=bool)
+        for row, tags in enumerate(self.table["tags"]):
+            labels[row, [column[tag] for tag in tags if tag in column]] = True
+        return labels
+
+    @property
+    def digest(self) -> str:
+        return _digest(self, self.table, self.tags)
+
+    @cached_property
+    def lasting_digest(self) -> str:
+        """Stored pieces hold this, so it must never change."""
+        content = hashlib.sha256(repr(self.tags).encode())
+        for row in zip(*(self.table[column] for column in ("title", "text", "words", "tags")), strict=True):
+            content.update("\0".join([*row[:3], *row[3], "\n"]).encode())
+        return content.hexdigest()
+
+
+def clean(questions: Iterable[tuple], workers: int = 1) -> pd.DataFrame:
+    """Clean (id, title, body, tags) as they stream by. `words` is the clipped text that the report's models read."""
+    remaining = map(tuple, questions)  # plain tuples reach another process several times sooner
+    chunks = iter(lambda: list(islice(remaining, 2000)), [])
+    tables = Parallel(n_jobs=workers)(delayed(_clean_chunk)(chunk) for chunk in chunks)
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
+
+
+def _clean_chunk(questions: list[tuple]) -> pd.DataFrame:
+    rows = []
+    for key, title, body, tags in questions:
+        text = plain_text(body)
+        of_title, of_body = tagging_words(title), tagging_words(text)
+        words = " ".join(of_title[:TITLE_WORDS] + of_body[:BODY_WORDS])
+        rows.append((key, title, text, list(tags), words, len(of_title), len(of_body)))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs(Data):
+    """Labelled rows as a search task: a corpus, and a query for every duplicate row."""
+
+    rows: pd.DataFrame
+    others: Sequence[str] = ()  # unlabelled questions that stand in the corpus too
+
+    @cached_property
+    def corpus(self) -> list[str]:
+        return list(dict.fromkeys([*self.rows["question2"], *self.others]))
+
+    @cached_property
+    def duplicates(self) -> pd.DataFrame:
+        return self.rows[self.rows["is_duplicate"]]
+
+    @cached_property
+    def queries(self) -> list[str]:
+        return self.duplicates["question1"].tolist()
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """For each query, where its row's `question2` stands in the corpus."""
+        return pd.Index(self.corpus).get_indexer(self.duplicates["question2"])
+
+    @cached_property
+    def own_position(self) -> np.ndarray:
+        """Where each query's own text stands in the corpus, or -1."""
+        return pd.Index(self.corpus).get_indexer(self.queries)
+
+    @cached_property
+    def query_clusters(self) -> np.ndarray:
+        return self.duplicates["cluster1"].to_numpy()
+
+    @cached_property
+    def corpus_clusters(self) -> np.ndarray:
+        """Each corpus question's cluster; -1 for one that no row mentions."""
+        known = dict(zip(self.rows["question1"], self.rows["cluster1"], strict=True))
+        known.update(zip(self.rows["question2"], self.rows["cluster2"], strict=True))
+        return np.array([known.get(question, -1) for question in self.corpus])
+
+    @property
+    def digest(self) -> str:
+        return _digest(self, self.rows, self.others)
+
+    @cached_property
+    def lasting_digest(self) -> str:
+        """Exports and stored pieces hold this, so it must never change."""
+        content = self.rows.to_csv(index=False, lineterminator="\n") + "\n".join(self.others)
+        return hashlib.sha256(content.encode()).hexdigest()
+
+
+def take_corpus(rows: pd.DataFrame, size: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows read while `size` distinct `question2` gather, and the later rows clear of their clusters."""
+    is_new = ~rows["question2"].duplicated()
+    taken = is_new.cumsum() - is_new < size
+    head, later = rows[taken], rows[~taken]
+    used = np.union1d(head["cluster1"], head["cluster2"])
+    return head, later[~(later["cluster1"].isin(used) | later["cluster2"].isin(used))]
+
+
+class WordVectors(Data):
+    """`name` says where the vectors came from. It goes on every table and figure that uses them."""
+
+    name: str
+    words: Sequence[str]
+    matrix: np.ndarray
+    digest: str
+
+    def __init__(self, name: str, words: Sequence[str], matrix: np.ndarray, digest: str = "") -> None:
+        digest = digest or hashlib.sha256("\n".join(words).encode() + matrix.tobytes()).hexdigest()
+        vars(self).update(name=name, words=words, matrix=matrix.view(), digest=digest)
+        self.matrix.flags.writeable = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise StudyError("Word vectors don't change. Make others with `WordVectors(name, words, matrix)`.")
+
+    def __repr__(self) -> str:
+        return f"WordVectors({self.name!r})"
+
+    @property
+    def dimension(self) -> int:
+        return self.matrix.shape[1]
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self.words)), strict=True))
+
+    def lookup(self, words: Sequence[str], unknown: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """A vector for each word, filled with `unknown` where there is none, and which words have one."""
+        rows = np.array([self.position.get(word, -1) for word in words], dtype=np.int64)
+        known = rows >= 0
+        matrix = np.asarray(self.matrix).take(rows, axis=0)
+        matrix[~known] = unknown
+        return matrix, known
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "matrix.npy", self.matrix)
+        about = {"name": self.name, "digest": self.digest, "words": list(self.words)}
+        (folder / "words.json").write_text(json.dumps(about), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> WordVectors:
+        about = json.loads((folder / "words.json").read_text(encoding="utf-8"))
+        return cls(matrix=np.load(folder / "matrix.npy", mmap_mode="r"), **about)
+
+
+class LazyVectors(WordVectors):
+    """Vectors that are read on first use, so that naming them in a method costs nothing."""
+
+    def __init__(self, read: Callable[[], WordVectors]) -> None:
+        vars(self)["read"] = read
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("name", "words", "matrix", "digest"):
+            raise AttributeError(name)
+        return getattr(self.read(), name)
+
+    def __reduce__(self) -> tuple:
+        return WordVectors, (self.name, self.words, self.matrix, self.digest)
+
+
+def count_words(texts: Iterable[Sequence[str]]) -> tuple[list[str], csr_array]:
+    """The distinct words of some texts, and a sparse matrix with an entry for each use of one."""
+    position: dict[str, int] = defaultdict(count().__next__)  # numbers each word when it is first met
+    columns, ends, number = array("i"), array("q", [0]), position.__getitem__
+    remaining = iter(texts)
+    while chunk := list(islice(remaining, 256)):
+        columns.fromlist(list(map(number, chain.from_iterable(chunk))))
+        ends.fromlist(list(map(len, chunk)))
+    uses = (np.ones(len(columns), np.float32), np.array(columns), np.cumsum(ends, dtype=np.int32))
+    return list(position), csr_array(uses, shape=(len(ends) - 1, len(position)))
+
+
+def _digest(owner: Data, table: pd.DataFrame, more: Sequence[str]) -> str:
+    """It is hashed again only if a cell has changed the table, which is far quicker to see."""
+    now = table.drop(columns="tags", errors="ignore")
+    if not now.equals(vars(owner).get("_hashed")):
+        vars(owner).update(_hashed=now, _hash=_hash(table, more))
+    return vars(owner)["_hash"]
+
+
+def _hash(table: pd.DataFrame, more: Sequence[str]) -> str:
+    content = hashlib.sha256(repr((list(table), list(more))).encode())
+    for name, column in table.items():
+        if column.dtype.kind in "biuf":
+            content.update(column.to_numpy().tobytes())
+        else:
+            cells = map("\2".join, column) if name == "tags" else column.astype(str).fillna("").to_numpy()
+            content.update("\0".join(cells).encode() + b"\1")
+    return content.hexdigest()

@@ -1,0 +1,153 @@
+"""The scoreboard of the matchers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib import StudyError, reported
+from lib.board import Board
+from lib.data import Pairs
+from lib.display import compare
+from lib.matching import protocols
+from lib.matching.protocols import run_matcher, teach
+from lib.matching.search import Hits, Matcher
+from lib.records import KEYS, Result
+from lib.stats import Estimate, ratio
+
+MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
+SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("top1", "mrr")}
+
+
+class MatchingBoard(Board):
+    name, quality_name, their_data = "matching", "top-1 accuracy under clusters", reported.MATCHING_DATA
+    predictions, saved_model = "hits.npz", "matcher"
+
+    @property
+    def train(self) -> Pairs:
+        return self.inputs.pairs["train"]
+
+    @property
+    def validation(self) -> Pairs:
+        return self.inputs.pairs["validation"]
+
+    @property
+    def test(self) -> Pairs:
+        return self.inputs.pairs["test"]
+
+    def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """Every score of these methods under each protocol, as means over the seeds."""
+        scores = self._scores(names, split, ["protocol", "method"])
+        return (
+            scores
+            if len(scores)
+            else scores.reindex(columns=["model", "top1", "top2", "top5", "mrr", "version"])
+        )
+
+    def table(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """Two scores for each protocol, with the report's beside them where it has any."""
+        if (scores := self.scores(*names, split=split)).empty:
+            return scores.droplevel("protocol")
+        columns = {f"{p} {score}": scores.xs(p)[score] for p, shown in SHOWN.items() for score in shown}
+        table = scores.xs("pairs")[["model"]].join(reported.MATCHING).assign(**columns)
+        return self._marked(table, scores.xs("pairs")["version"])
+
+    def hits(self, name: str, split: str = "validation") -> Hits:
+        return hits_in(self._first(name), split)
+
+    def score(self, name: str, protocol: str, split: str = "test", score: str | None = None) -> Estimate:
+        """Top-5 accuracy, or top-1 under `clusters`, unless another `score` is named."""
+        results = self.results(name)
+        return (
+            self.estimate(results, split, protocol, score)
+            if results
+            else Estimate.missing(self.skipped[name])
+        )
+
+    def estimate(
+        self, results: list[Result], split: str = "test", protocol: str = "clusters", score: str | None = None
+    ) -> Estimate:
+        """Queries of one cluster succeed and fail together, so clusters are what is resampled."""
+        judged = [
+            protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol) for result in results
+        ]
+        values = [protocols.scores_per_query(each)[score or MAIN_SCORE[protocol]] for each in judged]
+        return ratio(np.array(values), np.ones(1), judged[0].clusters, results[0].label)
+
+    def items(self, result: Result, split: str) -> np.ndarray:
+        """For each query, whether a duplicate came first."""
+        return protocols.judge(hits_in(result, split), self.inputs.pairs[split], "clusters").relevant[:, 0]
+
+    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
+        return ratio(items, np.ones(1), self.inputs.pairs[split].query_clusters, label)
+
+    def compare(self, first: str, second: str, protocol: str = "clusters") -> str:
+        """A sentence on the difference in test accuracy."""
+        difference = self.score(first, protocol) - self.score(second, protocol)
+        return compare(self.label_of(first), self.label_of(second), difference)
+
+    def best_of(self, *names: str, protocol: str) -> str:
+        """The one that scores highest on validation data."""
+        return max(self.measured(*names), key=lambda name: self.score(name, protocol, "validation").value)
+
+    def fitted(self, name: str) -> Any:
+        """A trained matcher, with the settings that it chose. One that kept nothing else is trained again."""
+        matcher, chosen = self.method(name), self._first(name).facts.get("chosen")
+        matcher = matcher.but(**chosen) if chosen else matcher
+        with self.study.working():
+            if not (isinstance(matcher, Matcher) and matcher.restore(self._kept_in(name))):
+                teach(matcher, self.train, self.validation)
+        return matcher
+
+    def indexed(self, name: str) -> Matcher:
+        """That matcher over the test corpus, to put new queries to."""
+        with self.study.working():
+            return self.fitted(name).index(self.test.corpus)
+
+    def record_trials(self, table: str, trials: Iterable[Result]) -> None:
+        """Add every score of these trials of matchers over word vectors to a result file."""
+        rows = [
+            {"method": trial.label, "vectors": row["model"], "dimension": trial.method.vectors.dimension}
+            | {"alpha": getattr(trial.method, "alpha", None)}
+            | row
+            for trial in trials
+            for row in trial.rows
+        ]
+        self.record(table, pd.DataFrame(rows).drop_duplicates(KEYS[table]))
+
+    def step(self, method: Any, leak: bool = False) -> tuple:  # type: ignore[override]
+        """With `leak`, the method is trained, on purpose, on the very rows that it is scored on."""
+        if leak:
+            return run_matcher, method, self.test, {"test": self.test}
+        held_out = {"validation": self.validation, "test": self.test}
+        return run_matcher, method, self.train if hasattr(method, "fit") else None, held_out
+
+    def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
+        training, rows = result.facts["training"], []
+        for split, searching in result.facts["searching"].items():
+            for protocol in protocols.PROTOCOLS:
+                judged = protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol)
+                top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
+                rows.append(
+                    {"split": split, "protocol": protocol}
+                    | protocols.scores(judged)
+                    | {"top1_low": top1.low, "top1_high": top1.high, "queries": len(judged.relevant)}
+                    | {"seconds": searching["seconds"], "train_seconds": training["seconds"]}
+                    | {"cpu_seconds": searching["cpu_seconds"] + training["cpu_seconds"]}
+                    | {"leak": "validation" not in result.facts["searching"]}
+                )
+        return rows
+
+    def _adapted(self, method: Any) -> Any:
+        if isinstance(method, type) or not (hasattr(method, "index") and hasattr(method, "search")):
+            raise StudyError("A matcher is an object with `index(corpus)` and `search(queries, k)`.")
+        return super()._adapted(method)
+
+
+def hits_in(result: Result, split: str) -> Hits:
+    if f"{split}_positions" not in result.found:
+        raise StudyError(f"{result.label} was not scored on {split} data.")
+    return Hits(result.found[f"{split}_positions"], result.found[f"{split}_scores"])

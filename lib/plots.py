@@ -1,0 +1,199 @@
+"""The theme, a look for each method, and saving a figure with its caption."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from glob import escape
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from IPython.display import SVG, Image, display
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from lib import definitions, storage
+from lib.definitions import TASKS
+from lib.keys import plain_digest
+from lib.stats import Estimate, tidy
+
+# Okabe and Ito's colours, one for each family of names. Markers and dashes tell its members apart.
+GREY, SKY, GREEN, ORANGE = "#777777", "#56B4E9", "#009E73", "#E69F00"
+PURPLE, BLUE, RED = "#CC79A7", "#0072B2", "#D55E00"
+FAMILIES = {
+    GREY: ("prior",),
+    SKY: ("knn", "glove-downweighted"),
+    GREEN: ("linear", "tfidf", "bm25"),
+    ORANGE: ("dense", "glove"),
+    PURPLE: ("lstm", "sif"),
+    BLUE: ("bert", "encoder", "sbert", "e5"),
+    RED: ("best",),
+}
+READERS_COLOURS = cycle(
+    ["#000000", "#882255", "#999933", "#332288", "#44AA99", "#661100"]
+)  # black, then Tol's
+MARKERS, DASHES = "os^vPX<>p", ["", (4, 1.5), (4, 1.5, 1, 1.5), (1, 1)]
+# With these, seaborn draws the rows of `stats.tidy` as a value and its interval.
+INTERVAL: dict[str, Any] = {"estimator": "median", "errorbar": ("pi", 100)}
+_readers: dict[str, str] = {}
+
+
+def colour(method: str) -> str:
+    """A variant takes its original's colour, and each of a reader's methods gets a new one."""
+    name = method.partition(" (variant")[0]
+    if any(name in definitions.names(task) for task in TASKS) and (family := _family(name)):
+        return family
+    if name not in _readers:
+        _readers[name] = next(READERS_COLOURS)
+    return _readers[name]
+
+
+def _family(name: str) -> str | None:
+    return next((shade for shade, starts in FAMILIES.items() if name.startswith(starts)), None)
+
+
+def _place(method: str) -> int:
+    """A method's place in its family."""
+    for names in map(definitions.names, TASKS):
+        if method in names:
+            return [name for name in names if _family(name) == _family(method)].index(method)
+    return 0
+
+
+def marker(method: str) -> str:
+    return "*" if " (variant" in method else MARKERS[_place(method) % len(MARKERS)]
+
+
+def by_method(methods: Iterable[str], lines: bool = True) -> dict[str, Any]:
+    """Arguments with which seaborn gives each value of the column `method` its colour, marker and dashes."""
+    names = list(dict.fromkeys(methods))
+    looks = {"hue": "method", "style": "method", "palette": {name: colour(name) for name in names}}
+    looks["markers"] = {name: marker(name) for name in names}
+    dashes = {name: (1, 3) if " (variant" in name else DASHES[_place(name) % len(DASHES)] for name in names}
+    return looks | ({"dashes": dashes} if lines else {})
+
+
+@contextmanager
+def figure(
+    path: Callable[[], Path], title: str, caption: str, panels: int, size: tuple[float, float], **layout: Any
+) -> Iterator[Any]:
+    """Gives axes to draw on, then titles, captions, saves and shows the figure."""
+    with plt.style.context(Path(__file__).with_name("style.mplstyle")), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        lines = textwrap.wrap(caption, int(size[0] * 16.5))
+        foot = 0.08 + 0.14 * len(lines)
+        canvas, axes = plt.subplots(1, panels, figsize=(size[0], size[1] + foot), **layout)
+        try:
+            yield axes
+            canvas.suptitle(title)
+            share = foot / (size[1] + foot)
+            canvas.get_layout_engine().set(rect=(0, share, 1, 1 - share))  # type: ignore[union-attr, call-arg]
+            canvas.text(0.01, 0.01, "\n".join(lines), size=7.5, color="#555555", va="bottom")
+            canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
+            borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
+            if borrowed:
+                canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
+            file, digest = path(), plain_digest(drawing.getvalue())
+            storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
+            small = file.with_name(f".{file.stem}-{digest[:16]}.png")  # what the notebook shows
+            if not (small.exists() and file.exists()):  # the same drawing needs no new pixels
+                for earlier in file.parent.glob(f".{escape(file.stem)}-{'?' * 16}.png"):
+                    earlier.unlink()
+                canvas.set_layout_engine("none")  # the first saving has placed everything
+                with storage.replacing(file) as partial:
+                    canvas.savefig(partial)
+                with storage.replacing(small) as partial:
+                    partial.write_bytes(_smaller(file))
+        finally:
+            plt.close(canvas)
+    # An SVG's text is drawn by the browser, with the reader's fonts.
+    shown = (
+        SVG(drawing.getvalue())
+        if is_lacking
+        else Image(small.read_bytes(), alt=title, width=round(size[0] * 90))
+    )
+    display(shown, metadata={"figure": {"name": file.stem, "title": title}})
+
+
+def lend_fonts(canvas: Figure) -> tuple[bool, bool]:
+    """Whether any character, as of Chinese or Thai, needs another font, and whether some has none here."""
+    texts = canvas.findobj(Text)
+    lacking = {ord(letter) for text in texts for letter in text.get_text() if not letter.isascii()}
+    lacking -= font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap().keys()
+    if not lacking:
+        return False, False
+    families = ["DejaVu Sans"]
+    for path in sorted(font_manager.findSystemFonts()):
+        with suppress(RuntimeError, OSError, NotImplementedError):  # such as a font of pictures
+            if has := lacking.intersection((font := font_manager.get_font(path)).get_charmap()):
+                font_manager.fontManager.addfont(path)
+                families.append(font.family_name)
+                lacking -= has
+    for text in texts:
+        text.set_fontfamily([*families, "sans-serif"])
+    return True, bool(lacking)
+
+
+def _smaller(path: Path) -> bytes:
+    """Half the size and 64 colours, so that a notebook with all its figures stays small."""
+    from PIL import Image as Pixels
+
+    with Pixels.open(path) as image:
+        small = (
+            image.convert("RGB")
+            .reduce(2)
+            .quantize(64, Pixels.Quantize.MAXCOVERAGE, dither=Pixels.Dither.NONE)
+        )
+    small.save(content := io.BytesIO(), "png", optimize=True)
+    return content.getvalue()
+
+
+def log_axis(ax: Axes, which: str = "x") -> None:
+    ax.set(**{f"{which}scale": "log"})
+    axis = getattr(ax, f"{which}axis")
+    axis.set_major_formatter(
+        FuncFormatter(
+            lambda value, _: f"{value:,.0f}" if value >= 1 else np.format_float_positional(value, 6, trim="-")
+        )
+    )
+    axis.set_minor_formatter(NullFormatter())
+
+
+def legend_beside(ax: Axes, **options: Any) -> None:
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), **options)
+
+
+def leaderboard(
+    ax: Axes, scores: Mapping[str, Estimate], label: str, theirs: pd.Series | None = None
+) -> None:
+    """A line for each method: its score with the 95% interval, and the report's if there is one."""
+    names = [name for name, score in scores.items() if not score.why_missing]
+    looks = {
+        "palette": [*map(colour, names)],
+        "markers": [*map(marker, names)],
+        "markersize": 5,
+        "linewidth": 2,
+    }
+    sns.pointplot(tidy(scores, "method"), x="score", y="method", hue="method", ax=ax, **looks, **INTERVAL)
+    for row, name in enumerate(names):
+        place = (1, row), (4, 0), ("axes fraction", "data"), "offset points"
+        ax.annotate(f"{scores[name].value:.3f}", *place, va="center", size=9)
+    if theirs is not None and (known := theirs.reindex(names)).notna().any():
+        ax.plot(known, range(len(known)), "kD", fillstyle="none", label="the report, on its own data")
+        ax.legend(
+            loc="lower left", bbox_to_anchor=(0, -0.015), frameon=True, framealpha=0.8, edgecolor="none"
+        )
+    ax.set_yticks(range(len(names)), [textwrap.fill(name, 45) for name in names])
+    ax.set(ylim=(len(names) + 0.1, -0.6), xlabel=label, ylabel="")
+    ax.grid(True)

@@ -1,1 +1,0 @@
-"""What calls a notebook: planning, execution, the manifest, the report, publishing and exports."""

@@ -1,1 +1,0 @@
-"""What a notebook calls: inputs, the cache, the scoreboards, statistics and figures."""

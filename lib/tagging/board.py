@@ -1,0 +1,124 @@
+"""The scoreboard of the taggers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lib import StudyError, reported
+from lib.board import Board
+from lib.cache import Context, using
+from lib.data import Questions
+from lib.display import compare
+from lib.method import is_estimator
+from lib.records import Result
+from lib.stats import Estimate, ratio
+from lib.tagging import metrics
+from lib.tagging.tagger import OverTexts, Tagger, run_tagger
+
+SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
+
+
+class TaggingBoard(Board):
+    name, quality_name, their_data = "tagging", "recall at 5", reported.TAGGING_DATA
+    predictions, saved_model = "probabilities.npz", "tagger"
+
+    @property
+    def train(self) -> Questions:
+        return self.inputs.questions["train"]
+
+    @property
+    def validation(self) -> Questions:
+        return self.inputs.questions["validation"]
+
+    @property
+    def test(self) -> Questions:
+        return self.inputs.questions["test"]
+
+    def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """Every score of these methods, as means over the seeds. What isn't cached is trained now."""
+        scores = self._scores(names, split, ["method"])
+        return scores if len(scores) else scores.reindex(columns=[*SHOWN, "version"])
+
+    def table(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """The main scores, with the report's beside them where it has any."""
+        theirs = reported.TAGGING.loc[reported.RECALL_AT_5.index]  # its KNN scores are of another kind
+        scores = self.scores(*names, split=split)
+        return self._marked(scores[SHOWN].join(theirs), scores["version"])
+
+    def probabilities(self, name: str, split: str = "validation") -> np.ndarray:
+        return self._first(name).found[split]
+
+    def recall(self, name: str, split: str = "test", *, vote: bool = False) -> Estimate:
+        """Recall at 5, or that of the method's own `vote`."""
+        if vote and (results := self.results(name)):
+            items = [self.items(result, split, self.method(name).vote) for result in results]
+            return self.from_items(np.array(items), split, results[0].label)
+        return self.quality(name, split)
+
+    def items(self, result: Result, split: str, offer: Any = metrics.top_tags) -> np.ndarray:
+        """For each question, how many of its tags are offered."""
+        labels = self.inputs.questions[split].labels
+        if result.found[split].shape != labels.shape:
+            raise StudyError(
+                f"The stored results of {result.label} are for other rows than this version reads from the "
+                f"file. `question-study run --name {self.study.run.name}` computes them again, and keeps a copy."
+            )
+        return (offer(result.found[split]) & labels).sum(axis=1)
+
+    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
+        return ratio(items, self.inputs.questions[split].labels.sum(axis=1), name=label)
+
+    def compare(self, first: str, second: str, *, vote: bool = False) -> str:
+        """A sentence on the difference in test recall."""
+        difference = self.recall(first, vote=vote) - self.recall(second, vote=vote)
+        return compare(self.label_of(first), self.label_of(second), difference)
+
+    def best_of(self, *names: str, vote: bool = False) -> str:
+        """The one with the highest recall on validation data."""
+        return max(self.measured(*names), key=lambda name: self.recall(name, "validation", vote=vote).value)
+
+    def fitted(self, name: str) -> Any:
+        """A trained tagger to put new questions to. One that kept nothing of its training is trained again."""
+        tagger, cache = (
+            self.method(name),
+            self.cache.inheriting() if self._first(name).is_stored else self.cache,
+        )
+        with using(Context(self.cache.device, cache=cache)):
+            restored = tagger.restore(self._kept_in(name), self.train) if isinstance(tagger, Tagger) else None
+            if restored is None:
+                tagger.fit(self.train, self.validation)
+        return restored or tagger
+
+    def step(self, method: Any, keep: bool = False, size: int | None = None) -> tuple:  # type: ignore[override]
+        """`keep` asks for even a large network's weights. With a `size`, only so many questions are learned from."""
+        if size is not None and size < len(self.train):
+            return run_tagger, method, self.train[:size], {"validation": self.validation}, keep
+        return run_tagger, method, self.train, {"validation": self.validation, "test": self.test}, keep
+
+    def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
+        threshold, rows = metrics.best_threshold(result.found["validation"], self.validation.labels), []
+        training = result.facts["training"]
+        for split, probabilities in result.found.items():
+            labels, recall = self.inputs.questions[split].labels, self.estimate([result], split)
+            rows.append(
+                {"n_train": len(self.train), "split": split}
+                | metrics.scores(probabilities, labels)
+                | {"recall_low": recall.low, "recall_high": recall.high, "threshold": threshold}
+                | {"f1_at_threshold": metrics.micro_scores(probabilities >= threshold, labels)[2]}
+                | {"train_seconds": training["seconds"], "cpu_seconds": training["cpu_seconds"]}
+                | (metrics.vote_scores(method.vote(probabilities), labels) if hasattr(method, "vote") else {})
+            )
+        return rows
+
+    def _adapted(self, method: Any) -> Any:
+        if is_estimator(method) and not hasattr(method, "probabilities"):
+            method = OverTexts(method)
+        if isinstance(method, type) or not (hasattr(method, "fit") and hasattr(method, "probabilities")):
+            raise StudyError(
+                "A tagger is an object with `fit` and `probabilities`, or a scikit-learn classifier over texts. "
+                "Hand a PyTorch network to `NetworkTagger`."
+            )
+        return super()._adapted(method)

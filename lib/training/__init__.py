@@ -1,1 +1,0 @@
-"""The one training loop that every network of both tasks goes through."""

@@ -1,0 +1,186 @@
+"""The commands `tag`, `match`, `duplicates` and `learn`. Imports stand inside them, so that each stays quick."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lib import StudyError
+from question_study.cli.arguments import hints_of, reading
+from question_study.cli.terminal import CONTROL, complain, counted, print_csv, print_table
+from question_study.files.readers import Entry, read_entries, read_questions
+from question_study.runs.run import Run
+from question_study.serving.texts import FROM_SAMPLE, warn
+
+if TYPE_CHECKING:
+    from question_study.serving.for_duplicates import QuestionMatcher
+
+
+def tag(options: Namespace) -> None:
+    if options.text is not None and not options.text.strip():
+        raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
+    _check_top(options)
+    with reading(options, options.file):
+        from question_study.serving.for_tags import as_questions, load_tagger, rows_as_questions
+
+        tagger, dropped = load_tagger(options.name, options.workspace), Counter[str]()
+        _say_run(tagger.name, tagger._run)
+        if options.file:
+            rows = read_questions(options.file, dropped, need_tags=False)
+            batches: Iterable = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
+        else:
+            batches = [as_questions([options.text])]
+        for number, questions in enumerate(batches):
+            found = tagger._answer(questions, options.top, options.confident)
+            _print_tags(
+                options,
+                [*zip(questions.table["id"], questions.table["title"], found, strict=True)],
+                not number,
+            )
+    _say_dropped(options.file, dropped)
+
+
+def _print_tags(options: Namespace, answers: list[tuple], is_first: bool) -> None:
+    if options.json:
+        print(*(json.dumps({"id": key, "tags": tags}) for key, _, tags in answers), sep="\n")
+    elif options.csv:
+        rows = [
+            (key, title, *each.values())
+            for key, title, tags in answers
+            for each in tags or [dict.fromkeys("ab", "")]
+        ]
+        print_csv([["id", "title", "tag", "probability"]] * is_first + rows)  # type: ignore[operator]
+    else:
+        lines = [
+            (key, title, "  ".join(f"{each['tag']} {each['probability']:.2f}" for each in tags) or "none")
+            for key, title, tags in answers
+        ]
+        print_table(["id", "question", "tags and their probabilities"], lines)
+
+
+def match(options: Namespace) -> None:
+    _check_top(options)
+    dropped = Counter[str]()
+    with reading(options, options.corpus, options.file):
+        queries = (
+            read_entries(options.file, dropped, options.bodies) if options.file else [Entry("", options.text)]
+        )
+        matcher = _matcher(options, options.corpus)
+    _say_dropped(options.file, dropped)
+    if options.file and options.file.resolve() == options.corpus.resolve():
+        warn(
+            "Each question will find itself. `question-study duplicates FILE` lists the groups within a file."
+        )
+    answers = matcher._answer([query.text for query in queries], options.top, options.confident)
+    if options.csv:
+        print_csv([["query_id", "query", "has_duplicate", "id", "text", "score", "probability"]])
+    for query, (matches, has_duplicate) in zip(queries, answers, strict=True):
+        if options.json:
+            line = {"query": query.title, "matches": matches, "has_duplicate": has_duplicate}
+            print(json.dumps({"id": query.id} | line if options.file else line))
+        elif options.csv:
+            found = [[*each.values()] for each in matches] or [[""] * 4]
+            print_csv([query.id, query.title, str(has_duplicate).lower(), *each] for each in found)
+        else:
+            _print_matches(query, matches, has_duplicate, options.confident)
+
+
+def _print_matches(query: Entry, matches: list[dict], has_duplicate: bool, confident: bool) -> None:
+    print(CONTROL.sub(" ", f"{query.id}: {query.title}" if query.id else query.title))
+    if matches:
+        print(
+            "It likely has a duplicate."
+            if has_duplicate
+            else "It likely has no duplicate. The nearest questions:"
+        )
+        rows = [(f"{m['score']:.3f}", f"{m['probability']:.2f}", m["id"], m["text"]) for m in matches]
+        print_table(["score", "probability", "id", "question"], rows)
+    else:
+        print(
+            "  No duplicate.\n"
+            if confident
+            else "  No match: it has no word that the corpus or the encoder knows.\n"
+        )
+
+
+def duplicates(options: Namespace) -> None:
+    with reading(options, options.file):
+        matcher = _matcher(options, options.file)
+    groups = matcher._groups()
+    rows = [(number, *each.values()) for number, group in enumerate(groups, 1) for each in group]
+    if options.json:
+        print(*(json.dumps({"questions": group}) + "\n" for group in groups), sep="", end="")
+    elif options.csv:
+        print_csv([("group", "id", "text"), *rows])
+    elif rows:
+        print_table(["group", "id", "question"], rows)
+    complain(f"{len(groups):,} groups hold {len(rows):,} of the {len(matcher._entries):,} questions.")
+
+
+def learn(options: Namespace) -> None:
+    if not options.name:
+        raise StudyError(
+            "Give the run a name with --name RUN. `tag`, `match` and `duplicates` then take that name."
+        )
+    from question_study.serving import learning
+
+    given = {key: getattr(options, key) for key in ("questions", "pairs", "workspace", "quick", "device")}
+    scores = learning.learn(options.name, settings=options.set, **given, **hints_of(options))
+    where = shlex.join(
+        ["--name", options.name, *(["--workspace", options.workspace] if options.workspace else [])]
+    )
+    following = {
+        "tagging": ['tag "A new question" --confident'],
+        "matching": ["duplicates FILE", 'match "A new question" --corpus FILE'],
+    }
+    for task, table in scores.items():
+        print(f"\n{task.capitalize()}, on the held-back test part:")
+        print_table(
+            ["method", *table], table.map("{:.3f}".format, na_action="ignore").fillna("").itertuples()
+        )
+    print(
+        "Next:",
+        *(f"question-study {line} {where}" for task in scores for line in following[task]),
+        sep="\n  ",
+    )
+
+
+def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:
+    key, _, model = (part.strip() for part in (options.set or "sbert_model=").partition("="))
+    if key != "sbert_model" or (options.set and not model):
+        raise StudyError(f"--set {options.set}: the one setting of `{options.command}` is sbert_model=MODEL.")
+    entries = read_entries(corpus, dropped := Counter[str](), options.bodies)
+    from question_study.serving.for_duplicates import matcher_over
+
+    matcher = matcher_over(entries, options.name, options.workspace, model, options.bodies)
+    _say_run(matcher.name, matcher._run)
+    if note := matcher._where_from(corpus):
+        warn(note)
+    _say_dropped(corpus, dropped)
+    return matcher
+
+
+def _check_top(options: Namespace) -> None:
+    if options.top < 1:
+        raise StudyError(f"--top {options.top}: it must be at least 1.")
+
+
+def _say_run(name: str | None, run: Run | None) -> None:
+    complain(
+        f"Answered by the run {name}."
+        if name
+        else "Answered by the encoder alone, as no run has a matcher for it."
+    )
+    if run and run.origin == "sample":
+        warn(FROM_SAMPLE)
+
+
+def _say_dropped(path: Path | None, dropped: dict[str, int]) -> None:
+    if dropped:
+        complain(f"Dropped from {path}: {counted(dropped)}.")

@@ -1,0 +1,211 @@
+"""What each command does. Imports stand inside them, so that a quick command stays quick."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lib import StudyError
+from question_study.cli.arguments import hints_of, reading
+from question_study.cli.terminal import complain, counted, print_csv, print_table
+from question_study.runs.run import BANKING, CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
+
+if TYPE_CHECKING:
+    from question_study.runs.planning import Plan
+
+
+def run(options: Namespace) -> None:
+    plan = _plan(options)
+    from question_study.runs import runner
+
+    if options.dry_run:
+        runner.dry_run(plan, options.only)
+    else:
+        runner.run_study(plan, options.only, options.jobs)
+
+
+def train(options: Namespace) -> None:
+    from question_study.runs import beginning
+    from question_study.runs.inputs import study_of
+    from question_study.sharing import upgrade
+
+    if (run := _plan(options).prepare()).is_imported:
+        upgrade.bring_up_to_date(run)
+    study = study_of(run)
+    for name in options.methods:
+        for seed, seconds in study.tagging.train_only(name).items():
+            if os.environ.get("RANK", "0") == "0":
+                print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
+    if options.name and os.environ.get("RANK", "0") == "0":  # so that `tag --name` finds it
+        beginning.begin(run, whole=False, say=lambda _: None).tagging.scores(*options.methods)
+        print(f"Recorded in the run {run.name}.")
+
+
+def fetch(options: Namespace) -> None:
+    from question_study.files import downloads, models
+    from question_study.runs.planning import Plan, Request
+
+    plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
+    if options.only == "banking77":
+        downloads.fetch(BANKING, plan.raw)
+        print("BANKING77 is in place, and the next run of notebook 10 on the real data uses it.")
+        return
+    if options.only != "pairs":
+        models.fetch(models_of(plan.settings, plan.tasks), print)
+    if options.only != "models":
+        names = [name for name in plan.to_fetch if options.only in (None, name)]
+        downloads.check_in_place(names, plan.raw, print)
+        downloads.fetch(names, plan.raw)
+    print(f"The {options.only or 'data and models'} of the {plan.profile} profile are in place.")
+
+
+def lab(options: Namespace) -> None:
+    from question_study.course.edition import copy_notebooks
+    from question_study.runs.notebooks import kernel_environment, write_kernel
+    from question_study.runs.run import COURSE_MARKER, TASK_INPUTS
+
+    workspace = find_workspace(options.workspace)
+    last = find_run(workspace, options.name)
+    folder, lacking = "notebooks", set(TASK_INPUTS) - set(last.tasks if last else TASK_INPUTS)
+    if (workspace / COURSE_MARKER).exists():
+        copy_notebooks(workspace / folder, {"solution"})
+    else:
+        if last and lacking:  # copies without the other task's cells, so that Run All works
+            folder += f"/{last.tasks[0]}-only"
+        copy_notebooks(workspace / folder, lacking)
+    print(
+        f"JupyterLab uses the run {last.name}."
+        if last
+        else "There is no run yet: the first notebook starts one."
+    )
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
+    command.append(f"--LabApp.default_url=/lab/tree/{folder}")
+    write_kernel((jupyter := workspace / "results" / ".jupyter") / "kernels", {})
+    environment = os.environ | kernel_environment(workspace, last.name if last else None)
+    environment["JUPYTER_PATH"] = os.pathsep.join(
+        filter(None, [str(jupyter), os.environ.get("JUPYTER_PATH")])
+    )
+    if os.name == "posix":
+        os.execve(sys.executable, command, environment)
+    subprocess.run(command, env=environment, check=False)
+
+
+def inspect(options: Namespace) -> None:
+    from question_study.files.readers import inspect_file
+
+    with reading(options, options.file):
+        found = inspect_file(options.file, options.head)
+    if options.json:
+        print(json.dumps(found))
+        return
+    kind = found["kind"] + (f", in {found['encoding']}" if found["encoding"] else "")
+    print(f"{options.file}: {found['rows']:,} rows of {kind}. Dropped: {counted(found['dropped'])}.")
+    if found.get("tagged") is False:
+        print("No tags were found: it serves for `tag` and `match`. To train on it, give --column tags=NAME.")
+    if found["head"]:
+        rows = [
+            [" ".join(v) if isinstance(v, list) else v for v in record.values()] for record in found["head"]
+        ]
+        print_table(list(found["head"][0]), rows)
+
+
+def publish(options: Namespace) -> None:
+    from question_study.sharing import publish
+
+    if CHECKOUT is None:
+        raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
+    usual = None if options.name else stored_run(find_workspace(options.workspace), "laptop")
+    chosen = usual or _last_run(options)
+    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.")
+
+
+def course(options: Namespace) -> None:
+    from question_study.course.edition import write_edition
+
+    written = write_edition(options.folder)
+    print(
+        f"Wrote {len(written)} notebooks to {options.folder / 'notebooks'}. Any that were there are untouched."
+    )
+
+
+def grade(options: Namespace) -> None:
+    from question_study.course import checks, grading
+
+    if not 0 < options.seconds <= 86_400:
+        raise StudyError(f"--seconds {options.seconds}: it must be above 0, and at most a day.")
+    complain("This runs the students' code, with your rights and with no sandbox.")
+    header = ["student", "correct", "of", *(checks.CHECKS if options.csv else ["wrong or unsolved"]), "notes"]
+    rows: list[list] = []
+    for name, (verdicts, notes) in grading.grade(options.folder, options.seconds).items():
+        wrong = [
+            exercise for exercise, said in verdicts.items() if said not in (checks.CORRECT, grading.MISSING)
+        ]
+        detail = [*verdicts.values()] if options.csv else [", ".join(wrong)]
+        rows.append(
+            [name, [*verdicts.values()].count(checks.CORRECT), len(verdicts), *detail, "; ".join(notes)]
+        )
+    if options.csv:
+        print_csv([header, *rows])
+    else:
+        print_table(header, rows)
+
+
+def cache(options: Namespace) -> None:
+    from lib.cache import Cache, files_in, read_entry
+    from lib.display import duration
+
+    workspace = find_workspace(options.workspace)
+    store, prefix = Cache(workspace / "data" / "cache"), options.target or ""
+    if options.action == "list":
+        sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
+        took = {path: entry.about["seconds"] for path in sizes if (entry := read_entry(path))}
+        rows = [
+            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if p in took else "not whole")
+            for p, size in sizes.items()
+        ]
+        print_table(["entry", "MB", "took"], rows)
+        print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.folder}")
+    elif options.action == "clear":
+        print(f"Removed {len(store.clear(prefix))} entries. Results and downloaded data are untouched.")
+    elif not options.target:
+        raise StudyError(f"`cache {options.action}` needs a FILE.")
+    else:
+        from question_study.sharing import exports
+
+        path = Path(options.target)
+        if options.action == "export":
+            exports.export_run(_last_run(options), path)
+            print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
+        else:
+            with reading(options, options.pairs):
+                imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
+            print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
+            if (report := imported.folder / "report" / "index.html").exists():
+                print(f"Figures: {imported.figures}\nReport:  {report}")
+            else:
+                print("This export holds no figures and no report. `question-study run` draws them.")
+
+
+def _plan(options: Namespace) -> Plan:
+    from question_study.runs.planning import Request, plan_for
+
+    given = {
+        key: getattr(options, key)
+        for key in ("name", "profile", "data", "questions", "pairs", "vectors", "device")
+    }
+    return plan_for(
+        Request(
+            find_workspace(options.workspace), changes=tuple(options.set), hints=hints_of(options), **given
+        )
+    )
+
+
+def _last_run(options: Namespace) -> Run:
+    if found := find_run(find_workspace(options.workspace), options.name):
+        return found
+    raise StudyError("There is no run yet. `question-study run` makes one.")

@@ -1,0 +1,47 @@
+"""The student edition: the same notebooks without their solutions or outputs."""
+
+from pathlib import Path
+
+from lib import StudyError, storage
+from question_study.runs import notebooks
+from question_study.runs.run import CHECKOUT, COURSE_MARKER, TASK_INPUTS
+
+README = """\
+# question-study: student edition
+
+Install question-study as your lecturer describes. Then, in this folder:
+
+    question-study cache import FILE    # if you were given a finished run
+    question-study lab
+
+Work through `notebooks/` in order, each from top to bottom. Without an imported run they use the small
+model-written sample, and compute what they need as they go.
+
+Each notebook ends with exercises. Fill in the function, then run the `check` cell below it: it says whether
+the answer is right, and gives a hint if not. Write the other answers in the cells marked for them.
+Everything else runs with the exercises unsolved. Hand in the saved notebooks.
+"""
+
+
+def copy_notebooks(folder: Path, without: set[str]) -> list[Path]:
+    """Write the notebooks that `folder` lacks. One that is there may hold someone's work, and stays."""
+    written = []
+    for source in notebooks.with_pieces(set(TASK_INPUTS) - without):
+        if not (target := folder / source.name).exists():
+            notebooks.write(target, notebooks.blank(source, without))
+            written.append(target)
+    return written
+
+
+def write_edition(folder: Path) -> list[Path]:
+    if folder.is_file() or folder.resolve() == CHECKOUT:
+        raise StudyError(
+            f"{folder} is {'a file' if folder.is_file() else 'the checkout'}. Name a folder of its own."
+        )
+    for name, text in {
+        "README.md": README,
+        COURSE_MARKER: "This folder is a question-study workspace.\n",
+    }.items():
+        if not (folder / name).exists():
+            storage.write_text(folder / name, text)
+    return copy_notebooks(folder / "notebooks", {"solution"})

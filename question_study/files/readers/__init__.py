@@ -1,0 +1,29 @@
+"""Files in, clean records out. Formats and limits are described in docs/formats.md."""
+
+from lib.markup import plain_text
+
+from .dump import is_dump
+from .hints import Hints, reading_with
+from .inspection import inspect_file, source_files
+from .pair_rows import Entry, Pair, read_corpus, read_entries, read_pairs
+from .question_rows import Question, read_questions
+from .tables import check_named_columns
+from .vectors import read_vectors
+
+__all__ = [
+    "Entry",
+    "Hints",
+    "Pair",
+    "Question",
+    "check_named_columns",
+    "inspect_file",
+    "is_dump",
+    "plain_text",
+    "read_corpus",
+    "read_entries",
+    "read_pairs",
+    "read_questions",
+    "read_vectors",
+    "reading_with",
+    "source_files",
+]

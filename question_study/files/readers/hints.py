@@ -1,0 +1,51 @@
+"""What the user has said about the files that are being read: `--encoding` and `--column`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypedDict
+
+from lib import StudyError
+
+ROLES = ("title", "body", "tags", "id", "question1", "question2", "is_duplicate")
+
+
+class Hints(TypedDict, total=False):
+    encoding: str
+    columns: dict[str, list[str]]  # by role
+
+
+_IN_FORCE: ContextVar[Hints] = ContextVar("hints")
+
+
+def checked_hints(encoding: str | None, columns: Mapping[str, str | Sequence[str]]) -> Hints:
+    given = Hints()
+    if encoding is not None:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise StudyError(
+                f"--encoding {encoding}: there is no such encoding. Try cp1251 or gbk."
+            ) from None
+        given["encoding"] = encoding
+    for role, listed in columns.items():
+        names = [name.strip() for name in (listed.split(",") if isinstance(listed, str) else listed)]
+        if role not in ROLES or not names or not all(names):
+            raise StudyError(f"--column {role}: write it as ROLE=NAME, with one of {', '.join(ROLES)}.")
+        if len(names) > 1 and role not in ROLES[:3]:
+            raise StudyError(f"--column {role}: only title, body and tags can have several columns.")
+        given.setdefault("columns", {})[role] = names
+    return given
+
+
+def hints() -> Hints:
+    return _IN_FORCE.get(Hints())
+
+
+@contextmanager
+def reading_with(given: Hints) -> Iterator[None]:
+    token = _IN_FORCE.set(given)
+    try:
+        yield
+    finally:
+        _IN_FORCE.reset(token)

@@ -1,0 +1,79 @@
+"""Questions from any supported table, a dump, or a list of lines."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lib.markup import fold
+
+from .columns import cell_id, cell_text, header_score, spelling
+from .decoding import text_lines
+from .locating import file_format, is_txt
+from .tables import Record, Table, nonempty, open_table
+from .tags import NoTags, read_tags, tag_reader, tags_file
+
+
+class Question(NamedTuple):
+    id: str
+    title: str
+    body: str
+    tags: tuple[str, ...]
+
+
+def read_questions(
+    path: Path, dropped: Counter[str] | None = None, *, need_tags: bool = True
+) -> Iterator[Question]:
+    """Stream the questions in file order, and count the rows left out in `dropped`, by reason.
+
+    Without `need_tags`, tags are not read.
+    """
+    dropped = Counter() if dropped is None else dropped
+    table = open_table(path, dropped)
+    questions = _lines(table.path) if not need_tags and is_list(table) else _rows(table, dropped, need_tags)
+    yield from nonempty(path, questions, "questions", dropped)
+
+
+def is_list(table: Table) -> bool:
+    """A .txt file has a question a line, unless it has a header, as Excel's "Unicode Text" does."""
+    return is_txt(table.path) and header_score(table.header) < 2 and file_format(table.path) == "text"
+
+
+def _lines(path: Path) -> Iterator[Question]:
+    for number, line in enumerate(text_lines(path), 1):
+        if title := fold(line):
+            yield Question(str(number), title, "", ())
+
+
+def _tags_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], tuple[str, ...]]:
+    if second_file := tags_file(table):
+        by_id = read_tags(second_file, dropped)
+        return lambda record: by_id.get(cell_id(record.get("id")), ())
+    if not table.has("tags"):
+        raise table.refusal("no tags column, and no Tags.csv with Id and Tag beside it", "tags", NoTags)
+    name = spelling(table.names("tags")[0])  # a `label` or a `category` is one tag, with spaces or without
+    return tag_reader(table, may_be_spaces=name.endswith("s") or name.startswith("tag"))
+
+
+def _rows(table: Table, dropped: Counter[str], need_tags: bool) -> Iterator[Question]:
+    table.require("title")
+    tags_of = _tags_reader(table, dropped) if need_tags else lambda record: ()
+    seen: dict[str | int, int] = {}
+    for record in table.records:
+        key, tags = cell_id(record.get("id")), tags_of(record)
+        title, body = fold(cell_text(record.get("title"))), cell_text(record.get("body"))
+        content = hash((title, body, tags or str(record.get("tags"))))
+        if not title:
+            dropped["no title"] += 1
+        elif need_tags and not tags:
+            dropped["no tags"] += 1
+        elif (key or content) in seen:
+            dropped["repeated row" if seen[key or content] == content else "repeated id"] += 1
+        else:
+            seen[key or content] = content
+            yield Question(key or _made_up_id(table, len(seen)), title, body, tags)
+
+
+def _made_up_id(table: Table, number: int) -> str:
+    """A bare number could be the id of another row."""
+    return f"row-{number}" if table.has("id") else str(number)

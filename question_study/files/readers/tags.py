@@ -1,0 +1,101 @@
+"""A question's tags, from its own columns or from StackSample's second file."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from lib import StudyError
+
+from .archives import on_disk, siblings
+from .columns import cell_flag, cell_id, cell_text, spelling
+from .locating import locate, named
+from .tables import Record, Table, open_table
+from .tag_cells import listed, separators_of, split_tags
+
+ENOUGH = 200  # cells that show how a file writes its tags
+ZEROS_AND_ONES = re.compile(r"[\[(]?\s*((?:[01](?:\.0*)?|true|false)(?:[\s,;|]+|[\])]?$)){2,}[\])]?", re.I)
+
+
+class NoTags(StudyError):
+    """The questions can be tagged or searched, but not learned from."""
+
+
+def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[str, ...]]:
+    """Look through the table's tag columns, and return what gives a record's tags."""
+    names, first = table.names("tags"), list(islice(_cells(table), ENOUGH))
+    flags = [_ticked(cell) for cell in first]
+    is_one_hot = len(names) > 1 and flags.count(None) < len(flags) / 2
+    if first and all(ZEROS_AND_ONES.fullmatch(cell_text(cell).strip()) for cell in first):
+        raise table.refusal(f"{names[0]!r} holds lists of zeros and ones, and not the tags' names", "tags")
+    separators = separators_of(_plain_cells(table), may_be_spaces and len(names) == 1)
+    of_text = lru_cache(1 << 16)(partial(split_tags, separators=separators))
+
+    def of_cell(name: Any, cell: Any) -> list[str]:
+        try:
+            if not is_one_hot:
+                return of_text(cell) if isinstance(cell, str) else split_tags(cell, separators)
+            if _ticked(cell) is None and cell_text(cell).strip():
+                raise ValueError("is not 0 or 1, as the others are")
+            return [cell_text(name).strip()] if _ticked(cell) else []
+        except (ValueError, RecursionError) as error:
+            raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
+
+    return lambda record: tuple(
+        dict.fromkeys(sys.intern(tag) for pair in record.get("tags", ()) for tag in of_cell(*pair))
+    )
+
+
+def _ticked(cell: Any) -> bool | None:
+    return cell in ("x", "X") or cell_flag(cell)
+
+
+def _cells(table: Table) -> Iterator[Any]:
+    cells = (
+        cell for record in open_table(table.path, Counter()).records for _, cell in record.get("tags", ())
+    )
+    return (cell for cell in cells if isinstance(cell, dict) or cell_text(cell).strip())
+
+
+def _plain_cells(table: Table) -> Iterator[str]:
+    """Until enough cells have shown a separator. If it is the space, only the whole file can show that."""
+    telling = 0
+    for cell in _cells(table):
+        with suppress(ValueError, RecursionError):
+            if is_plain := listed(cell) is None:
+                yield cell_text(cell)
+            if (telling := telling + bool(not is_plain or re.search("[|;,]", cell_text(cell)))) == ENOUGH:
+                return
+
+
+def tags_file(table: Table) -> Path | None:
+    """Tags.csv beside a table with no tags of its own; for `2016-Questions.csv`, rather `2016-Tags.csv`."""
+    if not table.has("id", "title") or any(spelling(name) != "label" for name in table.names("tags")):
+        return None
+    files = siblings(table.path)
+    stem = re.sub("questions", "Tags", on_disk(table.path).name.split(".")[0], flags=re.I)
+    found = ("Tags" in stem and named(files, stem)) or named(files, "Tags")
+    # Of a packed and an unpacked copy, take the one that is saved like the questions.
+    found.sort(key=lambda file: file.suffix != on_disk(table.path).suffix)
+    return locate(found[0])[0] if found else None
+
+
+def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
+    """Each id's tags. Shared strings keep StackSample's 3.75 million rows small."""
+    table = open_table(path, skipped := Counter[str]())
+    names = set(map(spelling, table.header))
+    if not table.has("id", "tags") or "count" in names:
+        cause = "this lacks the columns Id and Tag, or lists a site's tags and their counts"
+        raise table.refusal(cause, "tags", NoTags)
+    tags: dict[str, tuple[str, ...]] = {}
+    tags_of = tag_reader(table, may_be_spaces="tags" in names)
+    for record in table.records:
+        key = cell_id(record.get("id"))
+        tags[key] = tuple(dict.fromkeys(tags.get(key, ()) + tags_of(record)))
+    dropped.update({f"{reason} (tags file)": count for reason, count in skipped.items()})
+    return tags

@@ -1,0 +1,1 @@
+"""The parts of `best`, and their saved forms. `tag` and `match` load them without a notebook."""

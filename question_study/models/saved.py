@@ -1,0 +1,80 @@
+"""The one envelope of a saved model: KIND.json, KIND.safetensors, any files beside them, and their checksums."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from lib import StudyError
+
+CHECKSUMS = "checksums.json"
+
+
+@dataclass(frozen=True)
+class Envelope:
+    kind: str
+    version: int
+    notebook: str  # the one that makes it
+    sealed_since: int = 2  # the first format with checksums
+    beside: Sequence[str] = ()
+
+    def write(
+        self, folder: Path, about: dict[str, Any], arrays: dict[str, np.ndarray], others: Iterable[Path] = ()
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{self.kind}.json").write_text(
+            json.dumps({"format_version": self.version} | about), "utf-8"
+        )
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        (folder / f"{self.kind}.safetensors").write_bytes(save(contiguous))
+        for path in others:
+            shutil.copyfile(path, folder / path.name)
+        (folder / CHECKSUMS).write_text(json.dumps(self._checksums(folder), indent=1), "utf-8")
+
+    @contextmanager
+    def opened(self, folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+        """Gives the JSON and the arrays. Whatever is then found to be missing counts as damage too."""
+        try:
+            about = json.loads((folder / f"{self.kind}.json").read_bytes())
+            if about["format_version"] > self.version:
+                raise StudyError(
+                    f"{folder} holds a {self.kind} of a later format, {about['format_version']}, and this version "
+                    f"reads formats up to {self.version}. Upgrade question-study."
+                )
+            if about["format_version"] >= self.sealed_since or (folder / CHECKSUMS).exists():
+                written = json.loads((folder / CHECKSUMS).read_bytes())
+                for name, checksum in self._checksums(folder).items():
+                    if checksum != written[name]:
+                        raise ValueError(f"{name} is damaged: its checksum is wrong")
+            for name in self.beside:
+                json.loads((folder / name).read_bytes())
+            arrays = dict(sorted(load_file(folder / f"{self.kind}.safetensors").items()))
+            require_finite(*arrays.values())
+            yield about, arrays
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise StudyError(
+                f"{folder} is not a whole saved {self.kind} ({error}). "
+                f"`question-study run --only {self.notebook}` writes it again."
+            ) from error
+
+    def _checksums(self, folder: Path) -> dict[str, str]:
+        names = (f"{self.kind}.json", f"{self.kind}.safetensors", *self.beside)
+        return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
+
+
+def require_finite(*arrays: np.ndarray) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("it is damaged: some weights are not finite numbers")
+
+
+TAGGER = Envelope("tagger", 2, "04", beside=("config.json", "tokenizer.json"))
+MATCHER = Envelope("matcher", 2, "05")
+DETECTOR = Envelope("detector", 1, "10", sealed_since=1)

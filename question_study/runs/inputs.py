@@ -1,0 +1,266 @@
+"""A run's clean tables and word vectors, each prepared once and then read from the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from lib import StudyError, records
+from lib.cache import Cache, Entry
+from lib.data import SPLITS, Pairs, Questions, WordVectors
+from lib.encoders import Pretrained
+from lib.precision import precision_on
+from lib.study import Study
+from question_study.files.readers import read_questions, reading_with
+from question_study.runs import forecast, preparation
+from question_study.runs.run import BANKING, SOURCES, Run, Source, choose_device
+from question_study.runs.settings import Settings
+from question_study.runs.status import StepReporter
+
+STACKSAMPLE_ROWS = 1_264_216
+GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
+EVERYDAY_WORDS = 20_000  # kept beside the data's own words, for questions that a reader types
+SPLIT_BY = {
+    "tagging": ("tags", "questions", "seed"),
+    "matching": ("corpus",),
+}  # the settings that cut the data
+Made = TypeVar("Made")
+
+
+def _remembered(*also: str) -> Callable[[Callable[..., Made]], Callable[..., Made]]:
+    """Keep what a method gives for a task, for as long as that task's data and these settings stay."""
+
+    def decorate(make: Callable[..., Made]) -> Callable[..., Made]:
+        @wraps(make)
+        def remembering(self: Inputs, task: str, *more: Any) -> Made:
+            key = (make.__name__, task, *more, *(self.settings[name] for name in (*SPLIT_BY[task], *also)))
+            if key not in self.memory:
+                self.memory[key] = make(self, task, *more)
+            return self.memory[key]
+
+        return remembering
+
+    return decorate
+
+
+class Inputs:
+    def __init__(self, run: Run, cache: Cache, settings: dict[str, Any], memory: dict[tuple, Any]) -> None:
+        self.run, self.cache, self.settings, self.memory = run, cache, Settings(settings), memory
+        self.tables = replace(cache, precision=lambda: "float32")  # no network has a part in these
+
+    def under(self, settings: dict[str, Any]) -> Inputs:
+        """The same data under a copy of these settings."""
+        return Inputs(self.run, self.cache, settings, self.memory)
+
+    def source(self, name: str) -> Source:
+        if name not in self.run.sources:
+            remedy = "Put its file with the data." if "glove" in name else f"Give it some with --{name} FILE."
+            raise StudyError(f"The run {self.run.name} has no {name}. {remedy}")
+        source = self.run.sources[name]
+        if source.path and Path(source.path).exists():
+            source = self.run.sources[name] = source.refreshed()
+        return source
+
+    def cut_by(self, task: str) -> dict[str, Any]:
+        return {name: self.settings[name] for name in SPLIT_BY[task]}
+
+    def forecast(self) -> dict[str, float]:
+        """Each notebook's expected seconds, with nothing cached."""
+        questions = sum(self.facts("tagging")["splits"].values()) if "tagging" in self.run.tasks else 0
+        corpus = self.facts("matching")["corpus"] if "matching" in self.run.tasks else 0
+        return forecast.notebook_seconds(questions, corpus)
+
+    def facts(self, task: str) -> dict[str, Any]:
+        return self.entry(task).about
+
+    def _cache(self, task: str, *also: str) -> Cache:
+        """An imported run lacks its files, so its own inputs serve for as long as they fit the settings."""
+        fits = all(self.settings[name] == self.run.settings[name] for name in (*SPLIT_BY[task], *also))
+        cache = self.cache if "small_model" in also else self.tables
+        return cache.inheriting() if fits else cache
+
+    @_remembered()
+    def entry(self, task: str) -> Entry:
+        """The task's table, with facts about what was read and dropped."""
+        choice = [self.settings[name] for name in SPLIT_BY[task]]
+        if task == "matching":
+            return self.tables.step("pairs", preparation.split_pairs, self.source("pairs"), *choice)
+        return self._cache(task).step(
+            "questions", preparation.split_questions, self.source("questions"), *choice
+        )
+
+    @property
+    def questions(self) -> dict[str, Questions]:
+        return self._questions("tagging")
+
+    @property
+    def pair_rows(self) -> pd.DataFrame:
+        return self._pair_rows("matching")
+
+    @property
+    def pairs(self) -> dict[str, Pairs]:
+        return self._pairs("matching")
+
+    @_remembered()
+    def _questions(self, task: str) -> dict[str, Questions]:
+        table = pd.read_parquet(self.entry(task) / "questions.parquet")
+        whole = Questions(table, tuple(self.entry(task).about["tags"]))
+        return {split: whole[(table["split"] == split).to_numpy()] for split in SPLITS}
+
+    @_remembered()
+    def _pair_rows(self, task: str) -> pd.DataFrame:
+        return pd.read_parquet(self.entry(task) / "pairs.parquet")
+
+    @_remembered()
+    def _pairs(self, task: str) -> dict[str, Pairs]:
+        rows, titles = self.pair_rows, self.entry(task).about["titles"]
+        parts = {split: rows[rows["split"] == split] for split in SPLITS}
+        if not titles:
+            return {split: Pairs(part) for split, part in parts.items()}
+        # A dump's corpus holds every title, so the other rows come along too, for their clusters alone.
+        held_out = {
+            split: Pairs(rows.assign(is_duplicate=rows["is_duplicate"] & (rows["split"] == split)), titles)
+            for split in ("validation", "test")
+        }
+        return {"train": Pairs(parts["train"]), **held_out}
+
+    def bodies(self) -> dict[str, str]:
+        """Each question's body by its id, with its markup, as the file has it."""
+        source, wanted = (
+            self.source("questions"),
+            {key for part in self.questions.values() for key in part.table["id"]},
+        )
+        with reading_with(source.hints):
+            rows = read_questions(preparation.path_of(source, "questions"))
+            return {row.id: row.body for row in rows if row.id in wanted}
+
+    def banking(self) -> dict[str, Questions]:
+        """BANKING77's splits, with each question's intent as its one tag. Empty if the run lacks its files."""
+        if not all(name in self.run.sources for name in BANKING):
+            return {}
+        entry = self.tables.inheriting().step(
+            "banking77", preparation.split_banking, *map(self.source, BANKING)
+        )
+        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.about["tags"]))
+        return {split: whole[(whole.table["split"] == split).to_numpy()] for split in SPLITS}
+
+    def label(self, task: str) -> str:
+        """The data in a few words, for captions."""
+        if self.run.origin == "sample":
+            return "the model-written sample"
+        facts = self.entry(task).about
+        count = sum(facts["splits"].values())
+        if self.run.origin == "own":
+            name = Path(self.source("questions" if task == "tagging" else "pairs").path).name
+            return f"{count:,} {'questions' if task == 'tagging' else 'pairs'} of {name or 'an imported run'}"
+        if task == "matching":
+            is_glue = facts["read"] + sum(facts["dropped"].values()) in GLUE_ROWS
+            whose = " (GLUE's copy, whose rows differ from Quora's file)" if is_glue else ""
+            return f"Quora question pairs{whose}, corpus of {facts['corpus']:,}"
+        if abs(facts["read"] - STACKSAMPLE_ROWS) < 1000:
+            return f"{count:,} StackSample questions"
+        return f"{count:,} Stack Overflow questions (not StackSample)"
+
+    def adaptations(self) -> list[str]:
+        """How the data fell short of the settings, and which rows were dropped."""
+        notes, settings = [], self.settings
+        for task in self.run.tasks:
+            facts = self.entry(task).about
+            dropped = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
+            sizes = ", ".join(f"{facts['splits'].get(split, 0):,} {split}" for split in SPLITS)
+            notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
+            if task == "tagging" and len(facts["tags"]) < settings["tags"]:
+                notes.append(f"Only {len(facts['tags'])} tags are used often enough to be learned.")
+            if task == "tagging" and len(facts["tags"]) <= 5:
+                notes.append("With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead.")
+            if task == "tagging" and facts["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
+                notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
+            if task == "matching" and facts["corpus"] < settings["corpus"]:
+                notes.append("The pairs are too few for the full corpus, so each split has about a third.")
+            notes += self._unknown_script(task) if self.run.origin == "own" else []
+        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
+            notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
+        return notes
+
+    def _unknown_script(self, task: str) -> list[str]:
+        from question_study.serving.scripts import MULTILINGUAL, knows
+
+        is_tagging = task == "tagging"
+        texts = (self.questions["test"].table["title"].tolist() if is_tagging else self.pairs["test"].corpus)[
+            :200
+        ]
+        encoders = {
+            key: Pretrained(self.settings[key])
+            for key in (("small_model", "bert_model") if is_tagging else ("sbert_model",))
+        }
+        return [
+            f"{encoder.name} doesn't know the script of these questions, so its scores say little. "
+            f"Use --set {key}={MULTILINGUAL}."
+            for key, encoder in encoders.items()
+            if sum(not knows(encoder, text) for text in texts) > len(texts) / 10
+        ]
+
+    def vectors(self, task: str) -> WordVectors:
+        """The vectors that the run's methods use."""
+        if "vectors" in self.run.sources:
+            return self._from_file(task, "vectors")
+        if self.settings["vectors"] == "glove":
+            return self.glove(task, self.settings["dimension"])
+        return self.derived(task, self.settings["dimension"])
+
+    def every_glove(self, task: str) -> list[WordVectors]:
+        """Those of Stanford's sizes that the run has, smallest first."""
+        return [self.glove(task, size) for size in (50, 100, 200, 300) if f"glove-{size}" in self.run.sources]
+
+    def glove(self, task: str, dimension: int) -> WordVectors:
+        return self._from_file(task, f"glove-{dimension}")
+
+    def derived(self, task: str, dimension: int) -> WordVectors:
+        return self._derived(task, dimension, self.cache.precision())
+
+    @_remembered("small_model")
+    def _derived(self, task: str, dimension: int, precision: str) -> WordVectors:
+        encoder, texts = Pretrained(self.settings["small_model"]), self._texts(task)
+        entry = self._cache(task, "small_model").step(
+            f"derived vectors, {task}", preparation.derive_vectors, encoder, texts
+        )
+        whole = WordVectors.load(entry.folder)
+        family = "MiniLM" if "MiniLM" in encoder.name else encoder.name
+        return WordVectors(
+            f"{family}-derived {dimension}-d", whole.words, np.array(whole.matrix[:, :dimension])
+        )
+
+    def whole_vectors(self, name: str) -> WordVectors:
+        """All of a vector file. Its text is parsed once; after that the matrix is mapped from the cache."""
+        entry = self.tables.step(f"whole {name}", preparation.parse_vectors, self.source(name), name)
+        return WordVectors.load(entry.folder)
+
+    @_remembered("dimension")
+    def _from_file(self, task: str, name: str) -> WordVectors:
+        everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
+        inputs = self.source(name), name, self._texts(task), everyday
+        return WordVectors.load(
+            self._cache(task).step(f"{name}, {task}", preparation.trim_vectors, *inputs).folder
+        )
+
+    def _texts(self, task: str) -> list[Questions | Pairs]:
+        return (
+            [*self.questions.values()]
+            if task == "tagging"
+            else [self.pairs["test"], self.pairs["validation"]]
+        )
+
+
+def study_of(
+    run: Run, on_use: Callable[[Entry], None] = lambda entry: None, is_running: bool = False
+) -> Study:
+    device, inherited = choose_device(run.device), records.read(run.folder)["inherited"]
+    folder = run.workspace / "data" / "cache"
+    cache = Cache(folder, device, lambda: precision_on(device), SOURCES, StepReporter(), on_use, inherited)
+    return Study(Inputs(run, cache, run.settings, {}), cache, is_running)

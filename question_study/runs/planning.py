@@ -1,0 +1,232 @@
+"""From what the user asked for to a `Run`: which profile, which files, which name."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from lib import StudyError, storage
+from lib.keys import plain_digest
+from question_study.files import downloads
+from question_study.files.readers import (
+    Hints,
+    check_named_columns,
+    is_dump,
+    read_corpus,
+    read_pairs,
+    read_questions,
+    reading_with,
+    source_files,
+)
+from question_study.files.readers.dump import duplicate_links, links_file
+from question_study.files.readers.locating import locate
+from question_study.runs.run import (
+    BANKING,
+    SAMPLE,
+    STORED_PIECES,
+    TASK_INPUTS,
+    Run,
+    Source,
+    find_run,
+    stored_run,
+)
+from question_study.runs.settings import load_settings
+
+GLOVE_SIZES = (50, 100, 200, 300)
+TEXT_FILES = ("questions", "tags", "pairs")
+THOROUGH_RUN = "thorough-run"  # results/thorough holds what was published
+
+
+@dataclass
+class Request:
+    workspace: Path
+    name: str | None = None
+    profile: str | None = None
+    data: Path | None = None
+    questions: Path | None = None
+    pairs: Path | None = None
+    vectors: Path | None = None
+    changes: Sequence[str] = ()
+    device: str = "auto"
+    hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
+
+
+class Plan:
+    """Checks a request without reading or fetching any data. `prepare` then does both."""
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.raw = request, request.workspace / "data" / "raw"
+        if request.data and not request.data.is_dir():
+            raise StudyError(f"--data {request.data}: there is no such folder.")
+        if request.name is not None:
+            check_name(request.name)
+            if request.workspace / "results" / request.name.lower() == STORED_PIECES:
+                raise StudyError(f"--name {request.name}: only `publish` writes there. Choose another name.")
+        if request.vectors:
+            source_files(request.vectors)  # refuses a file that is missing, or isn't data
+        with reading_with(request.hints):
+            for path in filter(None, (request.questions, request.pairs)):
+                source_files(path)
+            self.pairs = request.pairs or _linked_dump(request.questions)
+        self.own = bool(request.questions or request.pairs)
+        downloaded = all(downloads.find(name, self.raw) for name in TEXT_FILES)
+        self.profile = request.profile or ("laptop" if self.own or request.data or downloaded else "sample")
+        self.settings = load_settings(self.profile, request.changes)
+        self.is_sample = self.profile == "sample" and not (self.own or request.data)
+        self.folder = request.data or (SAMPLE if self.is_sample else self.raw)
+
+        glove = f"glove-{self.settings['dimension']}"
+        asked_for_glove = any(change.replace(" ", "") == "vectors=glove" for change in request.changes)
+        if self.own and not asked_for_glove and not downloads.find(glove, self.folder):
+            self.settings["vectors"] = "derived"
+        needs_glove = self.settings["vectors"] == "glove" and not request.vectors
+        if needs_glove and self.settings["dimension"] not in GLOVE_SIZES:
+            raise StudyError(
+                "GloVe comes in 50, 100, 200 and 300 dimensions. Others need --set vectors=derived."
+            )
+        self.needed = [*(() if self.own else TEXT_FILES), *[glove] * needs_glove]
+        self.to_fetch: list[str] = []
+        if request.profile and not (request.data or self.own or self.is_sample):
+            self.to_fetch = [*TEXT_FILES, *(f"glove-{size}" for size in GLOVE_SIZES if needs_glove)]
+        elif missing := [name for name in self.needed if not downloads.find(name, self.folder)]:
+            files = "; ".join(
+                line.partition(":")[0] for line in downloads.describe(missing, self.folder)[:-1]
+            )
+            remedy = " Or use --set vectors=derived, which needs no GloVe." if missing == [glove] else ""
+            raise StudyError(f"{self.folder} lacks {files}. Put it there, plain or as .gz.{remedy}")
+        with reading_with(request.hints):
+            check_named_columns(path for name, path in self.paths().items() if name in TEXT_FILES)
+
+    @property
+    def tasks(self) -> list[str]:
+        return [task for task, source in TASK_INPUTS.items() if not self.own or source in self.paths()]
+
+    def prepare(self, say: Callable[[str], None] = print) -> Run:
+        request = self.request
+        if self.to_fetch:
+            downloads.fetch(self.to_fetch, self.raw, say)
+        if not self.is_sample:
+            downloads.check_in_place(self.needed, self.folder, say)
+        sources = self._sources()
+        origin = "own" if self.own else "real"
+        if "questions" in sources and sources["questions"].digest == _hashed(SAMPLE / "Questions.csv").digest:
+            origin = "sample"
+        run = Run(request.workspace, "", self.profile, self.settings, origin, sources, request.device)
+        run.name = request.name or self._name(run)
+        earlier = stored_run(run.workspace, run.name)
+        if earlier and _texts(earlier) != _texts(run) and _places(earlier) != _places(run):
+            kind = "other" if earlier.origin == "sample" or origin != "sample" else "real"
+            raise StudyError(f"{run.folder} holds a run on {kind} data. Give this run another --name.")
+        return run
+
+    def paths(self) -> dict[str, Path]:
+        request = self.request
+        paths = {name: downloads.find(name, self.folder) for name in ("questions", "pairs") if not self.own}
+        if self.own:
+            paths = {
+                "questions": request.questions,
+                "pairs": self.pairs,
+            }
+        paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in GLOVE_SIZES}
+        paths |= {name: downloads.find(name, self.folder) for name in BANKING if not self.own}
+        return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
+
+    def sizes(self) -> tuple[int, int]:
+        """About how many questions the run will use, and how large a corpus. Files are read only that far."""
+        questions, corpus, paths = self.settings["questions"], self.settings["corpus"], self.paths()
+        with reading_with(self._hints()):
+            if (path := paths.get("questions")) and path.exists():
+                questions = sum(1 for _ in islice(read_questions(path, need_tags=self.own), questions))
+            if (path := paths.get("pairs")) and path.exists():
+                second = {pair.question2 for pair in islice(read_pairs(path), 6 * corpus)}
+                corpus = len(read_corpus(path)) if is_dump(path) else min(corpus, len(second) // 3)
+        return questions * ("tagging" in self.tasks), corpus * ("matching" in self.tasks)
+
+    def _hints(self) -> Hints:
+        return self.request.hints
+
+    def _sources(self) -> dict[str, Source]:
+        memo = self.request.workspace / "data" / "cache" / "file-hashes.json"
+        known = storage.read_json(memo, {})
+        sources = {}
+        for name, path in self.paths().items():
+            where = str(path.resolve())
+            hints = self.request.hints if name in TEXT_FILES else Hints()
+            digest, stamp = known.get(key := f"{name} {where} {hints}", ("", []))
+            sources[name] = Source(where, digest, stamp, hints).refreshed()
+            known[key] = [sources[name].digest, sources[name].stamp]
+        storage.write_json(memo, known)
+        return sources
+
+    def _name(self, run: Run) -> str:
+        """The profile's name, with a suffix for other settings or other data."""
+        plain = {"thorough": THOROUGH_RUN}.get(self.profile, self.profile)
+        earlier = stored_run(run.workspace, plain)
+        usual = run.origin == ("sample" if self.profile == "sample" else "real") and not self.request.vectors
+        name_is_free = earlier is None or (_texts(earlier) == _texts(run) and not earlier.is_imported)
+        if usual and name_is_free and run.settings == load_settings(self.profile):
+            return plain
+        own = self.request.questions or self.request.pairs
+        stem = re.sub(r"[^a-z0-9]+", "-", own.name.partition(".")[0].lower()).strip("-")[:24] if own else ""
+        vectors = run.sources.get("vectors")
+        suffix = plain_digest(run.settings, _texts(run), vectors and ["", vectors.digest])[:6]
+        return "-".join(filter(None, [self.profile, stem, suffix]))
+
+
+class Repeat(Plan):
+    """A stored run, to be run again as it is."""
+
+    def __init__(self, request: Request, run: Run) -> None:
+        self.request, self.run, self.raw, self.to_fetch = request, run, request.workspace / "data" / "raw", []
+        self.profile, self.settings, self.is_sample = run.profile, run.settings, run.origin == "sample"
+        self.own = True
+        run.device = request.device
+
+    def paths(self) -> dict[str, Path]:
+        return {name: Path(source.path or "the imported run") for name, source in self.run.sources.items()}
+
+    def prepare(self, say: Callable[[str], None] = print) -> Run:
+        return self.run
+
+    def _hints(self) -> Hints:
+        return next((source.hints for source in self.run.sources.values() if source.hints), Hints())
+
+
+def plan_for(request: Request) -> Plan:
+    """With nothing but a name, that run is repeated; with nothing at all, so is an imported one."""
+    if request == Request(request.workspace, request.name, device=request.device):
+        earlier = stored_run(request.workspace, request.name) if request.name else find_run(request.workspace)
+        if earlier and (request.name or earlier.is_imported):
+            return Repeat(request, earlier)
+    return Plan(request)
+
+
+def check_name(name: str) -> None:
+    if name.lower() == "reference":
+        raise StudyError("--name reference: only `publish` writes the reference run. Choose another name.")
+    if not re.fullmatch(r"\w[\w.-]{0,80}", name) or name == "last-run.txt":
+        raise StudyError(f"--name {name}: use letters, digits, dots, dashes and underscores.")
+
+
+def _texts(run: Run) -> list[str]:
+    return [run.sources[name].digest for name in ("questions", "pairs") if name in run.sources]
+
+
+def _places(run: Run) -> list[str]:
+    return [run.sources[name].path for name in ("questions", "pairs") if name in run.sources]
+
+
+def _hashed(path: Path) -> Source:
+    return Source(str(path)).refreshed()
+
+
+def _linked_dump(path: Path | None) -> Path | None:
+    """A dump serves both tasks, if its duplicate links are enough for a query in each split."""
+    if not (path and is_dump(path)):
+        return None
+    links = list(duplicate_links(path)) if links_file(locate(path)[0]) else []
+    if len({original for _, original in links}) >= 3:
+        return path
+    print(f"{path} has {len(links)} duplicate links, too few for matching. Only tagging is run.")
+    return None

@@ -1,0 +1,80 @@
+"""`question-study run`: check everything, then execute the notebooks in order."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from filelock import Timeout
+
+from lib import records, storage
+from lib.display import duration
+from question_study.files import downloads, models
+from question_study.runs import forecast, manifest, notebooks, summary
+from question_study.runs.planning import Plan
+from question_study.runs.run import choose_device, models_of
+
+
+def dry_run(plan: Plan, only: str | None) -> None:
+    print(f"Profile {plan.profile}, with these settings (change one with --set KEY=VALUE):")
+    for key, value in plan.settings.items():
+        print(f"  {key} = {(','.join(value) or 'none') if isinstance(value, list) else value}")
+    for name, path in plan.paths().items():
+        print(f"Reads {name} from {path}")
+    needed = downloads.describe(plan.to_fetch, plan.raw) + models.describe(
+        models_of(plan.settings, plan.tasks)
+    )
+    print("Downloads:", *needed or ["none"], sep="\n  ")
+    _say_time(plan, notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device))
+
+
+def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
+    from question_study.runs import beginning, report, schedule  # slow, and a dry run needs none
+
+    chosen, device = notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device)
+    if plan.profile in ("thorough", "paper"):
+        _say_time(plan, chosen, device)
+    models.fetch(models_of(plan.settings, plan.tasks), print)
+    run, jobs = plan.prepare(), jobs or schedule.jobs_for(plan.profile, device)
+    guard = storage.lock(run.folder)
+    try:
+        guard.acquire(timeout=0)
+    except Timeout:
+        print(f"Another process is running {run.name}. Waiting for it.", flush=True)
+        guard.acquire()
+    try:
+        beginning.begin(run, whole=only is None)
+        with manifest.editing(run) as content:
+            content |= {"jobs": jobs, "threads": schedule.threads(jobs)["OMP_NUM_THREADS"]}
+        schedule.execute_all(run, chosen, jobs)
+        manifest.note_precision(run)
+    finally:
+        guard.release()
+    for row in records.read_table(run.folder, "skipped").itertuples():
+        print(f"The {row.task} method {row.method} was skipped: {row.reason}.")
+    print(f"\n{summary.headline_text(run.folder)}{summary.tests_text(run.pieces)}")
+    print(f"Figures: {run.figures}\nTables:  {run.folder}\nReport:  {report.write_report(run)}")
+    if run.origin == "sample":
+        print(
+            "\nThese scores are from the small model-written sample, and say little about the methods.\n"
+            "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
+        )
+
+
+def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:
+    questions, corpus = plan.sizes()
+    seconds = forecast.notebook_seconds(questions, corpus)
+    sizes = {f"{questions:,} questions": questions, f"a corpus of {corpus:,}": corpus}
+    total = sum(seconds.get(path.name[:2], 0) for path in chosen) / 2
+    print(
+        f"Expected time with nothing cached, for {' and '.join(filter(sizes.get, sizes))}: "
+        f"about {duration(total)} on 2 CPU cores, with the published runs' models and budgets."
+    )
+    if plan.profile == "paper":
+        print("Those of `paper` are far larger, and need a GPU.")
+    if device != "cpu":
+        print(f"This run uses {device}, which should be far quicker.")
+    elif total > 6 * 3600 or plan.profile == "paper":
+        print(
+            "This machine has no GPU in use. Ctrl-C stops the run; --profile laptop is made for a CPU.",
+            flush=True,
+        )

@@ -1,0 +1,106 @@
+"""Executing a run's notebooks side by side. Two processes of one thread each do far more than one process of two."""
+
+import os
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import joblib
+import psutil
+
+from lib.display import duration
+from question_study.runs import manifest, notebooks
+from question_study.runs.execution import Execution
+from question_study.runs.run import COURSE_MARKER, TASK_INPUTS, Run
+from question_study.runs.status import StatusLine
+
+# These only read what the others compute, so they wait for them. Any order would give the same results.
+AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05", "12": "11"}
+FIRST = ("05", "04", "10", "03", "11", "13")  # the longest chains start first, so that the cores end together
+MEMORY_FOR_TWO = 11e9
+
+
+def jobs_for(profile: str, device: str) -> int:
+    """Larger models leave no memory for a second notebook, and one notebook keeps a GPU busy."""
+    has_room = cores() > 1 and psutil.virtual_memory().total > MEMORY_FOR_TWO
+    return 2 if has_room and device == "cpu" and profile != "paper" else 1
+
+
+def cores() -> int:
+    """Those that this process may use, within any container's limit."""
+    return min(joblib.cpu_count(), psutil.cpu_count(logical=False) or joblib.cpu_count())
+
+
+def threads(jobs: int) -> dict[str, str]:
+    """Fixed for the whole run, as sums come out a little differently on another number of threads."""
+    count = os.environ.get("OMP_NUM_THREADS", str(max(1, cores() // jobs)))
+    return dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), count)
+
+
+def side_by_side(
+    paths: list[Path],
+    jobs: int,
+    start: Callable[[Path], Execution],
+    on_tick: Callable[[dict[Path, Execution]], None],
+) -> Generator[tuple[Path, Execution], None, None]:
+    """Each notebook as it ends. Of those that are ready, the first in `paths` starts first.
+
+    On a failure the others stop, and go on from their checkpoints next time.
+    """
+    order = TopologicalSorter(
+        {path: [p for p in paths if p.name[:2] in AFTER.get(path.name[:2], "")] for path in paths}
+    )
+    order.prepare()
+    ready, running = list[Path](), dict[Path, Execution]()
+    try:
+        while order.is_active():
+            ready = sorted([*ready, *order.get_ready()], key=paths.index)
+            while ready and len(running) < jobs:
+                path = ready.pop(0)
+                running[path] = start(path)
+            time.sleep(0.05)
+            for path in [path for path, each in running.items() if not each.is_running()]:
+                (execution := running.pop(path)).finish()
+                order.done(path)
+                yield path, execution
+            on_tick(running)
+    finally:
+        for execution in running.values():
+            execution.stop()
+
+
+def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
+    """Say how far the notebooks are, and note their times in the manifest."""
+    left_out = {*TASK_INPUTS} - {*run.tasks} | (
+        {"solution"} if (run.workspace / COURSE_MARKER).exists() else set()
+    )
+    variables = notebooks.kernel_environment(run.workspace, run.name) | threads(jobs)
+    code, line, began = manifest.method_code(), StatusLine(), time.monotonic()
+
+    def start(path: Path) -> Execution:
+        return Execution(notebooks.blank(path, left_out), run.folder / "notebooks" / path.name, variables)
+
+    def show(running: dict[Path, Execution]) -> None:
+        steps = {
+            path.stem: f"{path.name[:2]} {each.step}" if each.step else path.stem
+            for path, each in running.items()
+        }
+        if details := [steps[path.stem] + each.detail for path, each in running.items()]:
+            line.show(" ".join(steps.values()), " | ".join(details))
+
+    if jobs > 1:
+        chosen = sorted(chosen, key=lambda path: [*FIRST, path.name[:2]].index(path.name[:2]))
+    with closing(line), closing(side_by_side(chosen, jobs, start, show)) as ended:
+        for number, (path, execution) in enumerate(ended, 1):
+            seconds, peak = round(execution.seconds, 1), execution.peak
+            with manifest.editing(run) as content:
+                longest = max(seconds, content.get("longest_seconds", {}).get(path.stem, 0))
+                facts = {"seconds": seconds, "longest_seconds": longest, "peak_memory_mb": peak // 10**6}
+                for key, value in (facts | {"code": code}).items():
+                    content[key] = dict(sorted((content.get(key, {}) | {path.stem: value}).items()))
+            line.close()
+            done = f"done in {duration(seconds)}, {peak / 1e9:.1f} GB at most"
+            print(f"[{number}/{len(chosen)}] {path.stem}: {done}", flush=True)
+    print(f"Finished in {duration(time.monotonic() - began)}.")

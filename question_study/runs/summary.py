@@ -1,0 +1,151 @@
+"""A run's headline table and findings, built from its result files alone."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+from tabulate import tabulate
+
+from lib import __version__, records, reported
+from lib.display import duration
+from question_study.sharing import FIRST_VERSION
+
+AFTER_HOLM = {"lost": ", but not after Holm's correction"}
+
+
+def headlines(folder: Path) -> list[tuple[str, pd.DataFrame]]:
+    """A caption and a table of text for each task that has results."""
+    return [part for part in (_tagging(folder), _matching(folder)) if part]
+
+
+def headline_text(folder: Path) -> str:
+    return "".join(
+        f"{caption}\n{tabulate(table, 'keys', showindex=False, disable_numparse=True)}\n\n"
+        for caption, table in headlines(folder)
+    )
+
+
+def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
+    scores = _means(records.read_table(folder, "tagging").query("split == 'test'"), "tagging")
+    if scores.empty:
+        return None
+    theirs = reported.RECALL_AT_5.reindex(scores.index)
+    table = {
+        "Model": scores["model"],
+        "Recall at 5": _with_interval(scores, "recall_at_5", "recall"),
+        "Training": scores["train_seconds"].map(duration),
+        "The report": theirs.map("{:.3f}".format, na_action="ignore").fillna(""),
+    }
+    caption = (
+        f"Tagging: {scores['data'].iloc[0]}, with {scores['n_train'].iloc[0]:,.0f} for training. Scores are on "
+        f"test data, with 95% intervals. The report had other data: {reported.TAGGING_DATA}.{_made_by(scores)}"
+    )
+    return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
+
+
+def _matching(folder: Path) -> tuple[str, pd.DataFrame] | None:
+    rows = records.read_table(folder, "matching").query("split == 'test'")
+    clusters, pairs = (_means(rows[rows["protocol"] == name], "matching") for name in ("clusters", "pairs"))
+    if clusters.empty:
+        return None
+    theirs = reported.MATCHING["their top5"].reindex(pairs.index)
+    table = {
+        "Model": clusters["model"],
+        "Any duplicate first": _with_interval(clusters, "top1", "top1"),
+        "Partner in top 5": pairs["top5"].map("{:.3f}".format),
+        "The report, top 5": theirs.map("{:.2f}".format, na_action="ignore").fillna(""),
+    }
+    caption = (
+        f"Matching: {pairs['data'].iloc[0]}, with {pairs['queries'].iloc[0]:,.0f} test queries. The report used "
+        f"{reported.MATCHING_DATA}. The all-* encoders were trained on Quora pairs, among others.{_made_by(pairs)}"
+    )
+    return caption, pd.DataFrame(table).rename_axis("Method").reset_index()
+
+
+def _means(rows: pd.DataFrame, task: str) -> pd.DataFrame:
+    if rows.empty:
+        return rows
+    groups = rows.assign(version=rows.get("version", None)).groupby("method")
+    means = groups[["model", "data", "version"]].first().join(groups.mean(numeric_only=True))
+    return means.loc[[name for name in reported.HEADLINE[task] if name in means.index]]
+
+
+def _made_by(scores: pd.DataFrame) -> str:
+    others = sorted(set(scores["version"].fillna(FIRST_VERSION)) - {__version__})
+    return f" It holds results of question-study {', '.join(others)}." if others else ""
+
+
+def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
+    low, high = (
+        scores.get(f"{end}_over_seeds", scores[f"{ends}_{end}"])
+        .fillna(scores[f"{ends}_{end}"])
+        .map("{:.3f}".format)
+        for end in ("low", "high")
+    )
+    return scores[score].map("{:.3f}".format) + " (" + low + " to " + high + ")"
+
+
+def replication(folder: Path) -> pd.DataFrame:
+    """A table of text: each figure of the reports beside ours."""
+    rows = records.read_table(folder, "replication")
+    if rows.empty:
+        return rows
+    ours = rows.apply(lambda row: "{ours:.3f} ({low:.3f} to {high:.3f})".format(**row), axis=1)
+    table = {
+        "Method": rows["method"],
+        **({"Model": rows["model"]} if "model" in rows else {}),
+        "Score": rows["score"],
+        "The report": rows["report"].map("{:g}".format),
+    }
+    return pd.DataFrame(table | {"Ours": ours.where(rows["ours"].notna(), ""), "Verdict": rows["verdict"]})
+
+
+def replication_notes(folder: Path) -> list[str]:
+    """Why a figure differs or was not run, once for all the methods that share a reason."""
+    rows = records.read_table(folder, "replication")
+    by_reason = (
+        [] if rows.empty else rows[rows["verdict"] != "replicated"].groupby("reason", sort=False)["method"]
+    )
+    return [f"{', '.join(f'`{name}`' for name in names.unique())}: {reason}" for reason, names in by_reason]
+
+
+class Claim(NamedTuple):
+    name: str
+    statement: str
+    tests: pd.DataFrame
+    notes: list[str]
+
+
+def difference(test: pd.Series) -> str:
+    return (
+        "" if pd.isna(test["difference"]) else "{difference:+.3f} ({low:+.3f} to {high:+.3f})".format(**test)
+    )
+
+
+def tests(folder: Path) -> pd.DataFrame:
+    """A table of text: every test of every claim."""
+    tables = {claim.name: claim.tests for claim in claims(folder)}
+    return pd.concat(tables, names=["Claim"]).reset_index(0) if tables else pd.DataFrame()
+
+
+def tests_text(folder: Path) -> str:
+    table = tests(folder)
+    return f"{tabulate(table, 'keys', showindex=False, disable_numparse=True)}\n\n" if len(table) else ""
+
+
+def claims(folder: Path) -> list[Claim]:
+    found = []
+    for name, tests in records.read_table(folder, "claims").groupby("claim", sort=False):
+        table = {
+            "Protocol": tests["protocol"],
+            "Comparison": tests["comparison"],
+            "Difference": tests.apply(difference, axis=1),
+            "Verdict": tests["verdict"]
+            + tests.get("holm", pd.Series("", tests.index)).map(AFTER_HOLM).fillna(""),
+        }
+        notes = [
+            *tests["evidence"].dropna().unique(),
+            *(f"Caveat: {text}" for text in tests["caveat"].dropna().unique()),
+        ]
+        found.append(Claim(str(name), tests["statement"].iloc[0], pd.DataFrame(table), notes))
+    return found

@@ -1,0 +1,95 @@
+"""A saved tagger, put to new questions."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lib import StudyError
+from lib.cache import Context, using
+from lib.data import Questions, clean
+from lib.tagging.metrics import TOP
+from question_study.files.readers import Question
+from question_study.models.joined import Joined
+from question_study.runs.run import Run, find_run, find_workspace, stored_run
+from question_study.serving.texts import as_texts, check_top, cut, warn_of_sample
+
+LONGEST = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
+LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
+Tags = list[dict[str, Any]]
+
+
+class QuestionTagger:
+    def __init__(self, tagger: Joined, name: str, run: Run | None) -> None:
+        self._tagger, self._run = tagger, run
+        self.name, self.threshold = name, tagger.threshold  # of the run; chosen on its validation data
+
+    def tag(self, question: str, top: int = TOP, confident: bool = False) -> Tags:
+        """The most probable tags, as `{"tag", "probability"}`. The first line is read as the title.
+
+        With `confident`, only those that reach the threshold, which may be none.
+        """
+        return self.tag_many([question], top, confident)[0]
+
+    def tag_many(self, questions: Iterable[str], top: int = TOP, confident: bool = False) -> list[Tags]:
+        return self._answer(as_questions(questions), top, confident)
+
+    def _answer(self, questions: Questions, top: int, confident: bool) -> list[Tags]:
+        check_top(top)
+        if confident and self.threshold is None:
+            raise StudyError(
+                f"The tagger of {self.name} was saved without a threshold. `question-study run --name {self.name}` "
+                "trains it again with one, and so does `question-study learn --questions FILE --name RUN`."
+            )
+        if not len(questions):
+            return []
+        if not np.isfinite(probabilities := self._tagger.probabilities(questions)).all():
+            raise StudyError(
+                "The saved tagger is damaged: its answers are not numbers. Run notebook 04 again."
+            )
+        return [
+            [
+                {"tag": self._tagger.tags[n], "probability": round(float(row[n]), 6)}
+                for n in np.argsort(-row, kind="stable")[:top]
+                if not confident or row[n] >= self.threshold
+            ]
+            for row in probabilities
+        ]
+
+
+def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = None) -> QuestionTagger:
+    """The `best` tagger of the named run, or of the last one."""
+    folder = find_workspace(workspace)
+    if name and (folder / "results" / name / "tagger").is_dir():  # also a tagger that was copied here alone
+        place, run = folder / "results" / name, stored_run(folder, name)
+    elif (run := find_run(folder, name)) and (run.folder / "tagger").is_dir():
+        place = run.folder
+    else:
+        others = sorted(path.parent.name for path in folder.glob("results/*/tagger"))
+        raise StudyError(
+            (f"The run {run.name} has no tagger. " if run else "There is no tagger yet. ")
+            + "`question-study learn --questions FILE --name RUN` makes one from your own file, "
+            + "and `question-study run --only 04` from the study's data."
+            + (f" Or choose another run with --name: {', '.join(others)}." if others else "")
+        )
+    warn_of_sample(run, name)
+    with using(Context("auto")):
+        return QuestionTagger(Joined.load(place / "tagger"), place.name, run)
+
+
+def as_questions(texts: Iterable[str]) -> Questions:
+    """A long first line is no title: its first sentence or twenty words are, and the rest joins the body."""
+    return Questions.from_texts(
+        [LONG_TITLE.sub(r"\1\n", text.strip()) for text in cut(as_texts(texts), LONGEST)]
+    )
+
+
+def rows_as_questions(rows: list[Question]) -> Questions:
+    titles, bodies = cut([row.title for row in rows], LONGEST), cut([row.body for row in rows], LONGEST)
+    return Questions(
+        clean(
+            Question(row.id, title, body, ()) for row, title, body in zip(rows, titles, bodies, strict=True)
+        )
+    )

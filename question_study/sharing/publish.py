@@ -1,0 +1,113 @@
+"""`question-study publish`: a finished run goes into the notebooks, the stored results and the docs."""
+
+import shutil
+from pathlib import Path
+
+from nbformat import NotebookNode, v4
+
+from lib import StudyError, pieces, storage
+from question_study.runs import manifest, notebooks
+from question_study.runs.run import Run, stored_run
+from question_study.runs.settings import load_settings
+from question_study.sharing import findings
+
+FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
+MADE_FROM = (
+    "settings",
+    "data",
+    "commit",
+    "versions",
+    "models",
+    "device",
+    "precision",
+    "processor",
+    "machine",
+)
+
+
+def publish(run: Run, checkout: Path) -> str:
+    """Return what was published."""
+    profile = "thorough" if run.profile == "thorough" else "laptop"
+    if run.settings != load_settings(profile) or run.origin != "real" or "vectors" in run.sources:
+        raise StudyError(
+            f"Only an unchanged `laptop` or `thorough` run on the real data is published, and {run.name} isn't one. "
+            "Choose with --name."
+        )
+    published = (_pieces if profile == "thorough" else _reference)(run, checkout)
+    for path, text in findings.documents(checkout).items():
+        storage.write_text(path, text)
+    return published
+
+
+def _pieces(run: Run, checkout: Path) -> str:
+    """Those that the run has executed. What was published of the others stays."""
+    about, stored = manifest.read(run.folder), checkout / "results" / "thorough"
+    paths = [path for path in notebooks.select(profile="thorough") if path.stem in about.get("code", {})]
+    if not paths:
+        raise StudyError(f"{run.name} has finished none of the notebooks {', '.join(notebooks.PIECES)}.")
+    made = {key: value for key, value in about.items() if key in MADE_FROM}
+    for path, notebook in {path: _filled(path, run, run) for path in paths}.items():
+        number = path.name[:2]
+        tables = {table: pieces.rows_of(run.pieces, table, number) for table in pieces.TABLES}
+        pieces.replace_rows(stored, number, tables)
+        if (items := pieces.items_file(run.pieces, number)).exists():
+            shutil.copy(items, stored)
+        (figures := checkout / "figures" / "thorough").mkdir(parents=True, exist_ok=True)
+        for figure in run.figures.glob(f"{number}_*"):
+            shutil.copy(figure, figures)
+        notebooks.write(checkout / "notebooks" / path.name, notebook)
+    published = manifest.read(stored).get("pieces", {}) | {path.stem: made for path in paths}
+    storage.write_json(
+        stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": published}
+    )
+    for lock in stored.glob(".*.lock"):
+        lock.unlink()
+    return f"the notebooks {', '.join(path.name[:2] for path in paths)}, with results/thorough/ and figures/thorough/"
+
+
+def _reference(run: Run, checkout: Path) -> str:
+    sample = stored_run(run.workspace, "sample")
+    if sample is None or sample.origin != "sample":
+        raise StudyError("Cells that print questions take the sample's output. First run --profile sample.")
+    filled = {path: _filled(path, run, sample) for path in notebooks.select()}
+
+    reference = checkout / "results" / "reference"
+    with storage.replacing(reference) as partial:
+        partial.mkdir()
+        for path in [*run.folder.glob("*.csv"), run.folder / "manifest.json"]:
+            shutil.copy(path, partial)
+    with storage.replacing(checkout / "figures" / "reference") as partial:
+        shutil.copytree(run.figures, partial, ignore=shutil.ignore_patterns(".*", "edited"))
+    for path, notebook in filled.items():
+        notebooks.write(checkout / "notebooks" / path.name, notebook)
+    return "the notebooks, with results/reference/ and figures/reference/"
+
+
+def _filled(path: Path, run: Run, sample: Run) -> NotebookNode:
+    """The source notebook with the run's outputs. Its own metadata stays, so no path or timing comes along."""
+    notebook = notebooks.blank(path)
+    for cell, real, invented in zip(notebook.cells, _cells(path, run), _cells(path, sample), strict=True):
+        if cell.cell_type != "code":
+            continue
+        cell.execution_count, cell.outputs = real.execution_count, real.outputs
+        if "shows-data" in notebooks.tags(cell):
+            cell.outputs = [v4.new_output("display_data", {"text/markdown": FROM_SAMPLE}), *invented.outputs]
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        for output in cell.outputs:
+            if "text/html" in output.get("data", {}):
+                output.data["text/plain"] = "(shown as HTML)"
+    return notebook
+
+
+def _cells(path: Path, run: Run) -> list[NotebookNode]:
+    executed = run.folder / "notebooks" / path.name
+    cells = notebooks.read(executed).cells if executed.exists() else []
+    same_code = manifest.read(run.folder).get("code", {}).get(path.stem) == manifest.method_code()
+    if not same_code or [cell.source for cell in cells] != [
+        cell.source for cell in notebooks.read(path).cells
+    ]:
+        raise StudyError(
+            f"The run {run.name} has not executed {path.stem} as it and `lib` now stand. "
+            f"Run `question-study run --name {run.name}` first."
+        )
+    return cells

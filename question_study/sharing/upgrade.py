@@ -1,0 +1,177 @@
+"""Taking over results that another version made: they stay as they are, and stand for the methods of their names."""
+
+import json
+import platform
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from lib import __version__, definitions, records, storage
+from lib.cache import ABOUT, Cache, Entry, read_entry, seal
+from lib.keys import plain_digest
+from lib.precision import native_precision
+from question_study.runs import manifest
+from question_study.runs.inputs import study_of
+from question_study.runs.run import TASK_INPUTS, Run, choose_device
+from question_study.sharing import FIRST_VERSION
+
+WEIGHTS = "weights.safetensors"
+KEYED_BY = (
+    "datasets",
+    "dill",
+    "scikit-learn",
+    "torch",
+)  # another version of these may give a method another key
+
+
+def opened_with(run: Run) -> str:
+    """Keys are comparable only where this is the same."""
+    python, precision = (
+        ".".join(platform.python_version_tuple()[:2]),
+        native_precision(choose_device(run.device)),
+    )
+    return (
+        f"{__version__} on Python {python} in {precision}, with {', '.join(map(metadata.version, KEYED_BY))}"
+    )
+
+
+def bring_up_to_date(run: Run) -> None:
+    with storage.lock(run.folder / "upgrade"):
+        if records.path(run.folder).exists():
+            if records.read(run.folder).get("opened_with") != opened_with(run):
+                adopt(run)
+        elif run.is_imported:
+            adopt_entries(run, _left_by_import(run))
+        else:
+            _adopt_result_files(run)
+        if "cells" not in records.read(run.folder):
+            note_cells(run)
+
+
+def note_cells(run: Run) -> None:
+    """Take the methods' cells, as they now stand, for the run's own."""
+    with records.editing(run.folder) as content:
+        content["cells"] = {
+            task: {name: definitions.source_digest(task, name) for name in definitions.names(task)}
+            for task in TASK_INPUTS
+        }
+
+
+def adopt(run: Run) -> None:
+    """This code's keys say nothing about these results, so tie each to its method's cells as they now stand."""
+    note_cells(run)
+    with records.editing(run.folder) as content:
+        content["opened_with"] = opened_with(run)
+        for task in TASK_INPUTS:
+            for name in content[task].keys() & definitions.names(task):
+                content[task][name] |= {"cells": content["cells"][task][name], "settings": None}
+                for kept in content[task][name]["results"] if task == "tagging" else ():
+                    if entry := kept["entry"] and read_entry(
+                        run.workspace / "data" / "cache" / kept["entry"]
+                    ):
+                        kept["entry"] = _with_todays_weights(entry).folder.name
+
+
+def _with_todays_weights(entry: Entry) -> Entry:
+    """Version 0.1 held the first layers under `reader`, and 0.2 left out a direction of an LSTM that nothing read."""
+    if (
+        entry.about.get("version", FIRST_VERSION) not in (FIRST_VERSION, "0.2.0")
+        or not (entry / WEIGHTS).exists()
+    ):
+        return entry
+    kept = load_file(entry / WEIGHTS)
+    weights = {name.removeprefix("reader."): weight for name, weight in kept.items()}
+    for name in [name for name in weights if name.startswith("lstm.") and name.endswith("_l0")]:
+        weights.setdefault(f"{name}_reverse", np.zeros_like(weights[name]))
+    if weights.keys() == kept.keys():
+        return entry
+    name, _, digest = entry.folder.name.rpartition("-")
+    folder = entry.folder.with_name(f"{name}-{plain_digest(digest)[:16]}")  # the old entry stays as it is
+    with storage.lock(folder), storage.replacing(folder) as partial:
+        shutil.copytree(entry.folder, partial)
+        save_file(weights, partial / WEIGHTS)
+        return Entry(folder, seal(partial, entry.about).about)
+
+
+def inherit(run: Run, entries: Iterable[Entry]) -> None:
+    """Start an imported run's records afresh, with the steps that it can't compute for lack of its files."""
+    storage.remove(records.path(run.folder))
+    with records.editing(run.folder) as content:
+        content["inherited"] = {step: found[0].folder.name for step, found in _by_step(entries).items()}
+
+
+def adopt_entries(run: Run, entries: list[Entry]) -> None:
+    """An export of format 1 has no tables, so its scores are worked out from the predictions in its entries."""
+    inherit(run, entries)
+    entries = [Entry(entry.folder, {"version": FIRST_VERSION} | entry.about) for entry in entries]
+    study, by_step = study_of(run), _by_step(entries)
+    for board in (getattr(study, task) for task in run.tasks):
+        for name in board.names:
+            found = by_step[f"{board.saved_model} {name}"]
+            if _are_seeds(found):
+                method, first = board.method(name), run.settings["seed"]
+                seeds = enumerate(found[: run.settings["seeds"]], first)
+                board.ledger.file_away(
+                    name, [board.scored(name, seed, method, entry) for seed, entry in seeds]
+                )
+            elif found:
+                board.results(name)
+    adopt(run)
+
+
+def _adopt_result_files(run: Run) -> None:
+    """A run of the first version has its tables and predictions, and perhaps still its entries in the cache."""
+    cache, found = run.workspace / "data" / "cache", dict[str, Any]()
+    steps = manifest.read(run.folder).get("steps", ())
+    by_step = _by_step(
+        Entry(cache / n, about) for n in steps if (about := storage.read_json(cache / n / ABOUT))
+    )
+    for task, kind in (("tagging", "tagger"), ("matching", "matcher")):
+        table, found[task] = records.read_table(run.folder, task), defaultdict(lambda: {"results": []})
+        for (name, seed), rows in table.groupby(["method", "seed"], sort=False):
+            results, entries = found[task][name]["results"], by_step[f"{kind} {name}"]
+            entry = entries[len(results)] if len(results) < len(entries) and _are_seeds(entries) else None
+            facts = {
+                "version": FIRST_VERSION,
+                "history": entry.about.get("history", []) if entry else [],
+            }
+            plain = json.loads(rows.dropna(axis=1).to_json(orient="records"))
+            results.append(
+                {"seed": int(seed), "entry": entry and entry.folder.name, "facts": facts, "rows": plain}
+            )
+    with records.editing(run.folder) as content:
+        content |= found
+        # Its predictions are for the rows that its own readers and cleaning kept.
+        content["inherited"] = {entry.about["step"]: entry.folder.name for entry in by_step["questions"][:1]}
+    adopt(run)
+
+
+def _are_seeds(entries: list[Entry]) -> bool:
+    """Several entries of one name are seeds if they were trained. If not they are a sweep, which is quick to repeat."""
+    return len(entries) == 1 or bool(entries and entries[0].about["training"]["seconds"])
+
+
+def _left_by_import(run: Run) -> list[Entry]:
+    """The first version didn't note what it imported: it is whatever in the cache no other run has used."""
+    others = (
+        path.parent for path in run.workspace.glob("results/*/manifest.json") if path.parent != run.folder
+    )
+    taken = {step for folder in others for step in manifest.read(folder).get("steps", ())}
+    taken -= set(manifest.read(run.folder).get("steps", ()))
+    folders = sorted(
+        Cache(run.workspace / "data" / "cache").entries(), key=lambda path: path.stat().st_mtime_ns
+    )
+    entries = (read_entry(folder) for folder in folders if folder.name not in taken)
+    return [entry for entry in entries if entry and "version" not in entry.about]
+
+
+def _by_step(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for entry in entries:
+        found[entry.about["step"]].append(entry)
+    return found

@@ -1,0 +1,87 @@
+"""What version 0.2.0 stored still opens. make_fixture.py says how the files were made."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lib
+import lib.encoders
+from lib.cache import PRECISION_VARIABLE
+from question_study.cli.main import main
+from question_study.runs.run import SAMPLE
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """The released version's workspace, without its cache."""
+    shutil.unpack_archive(Path(__file__).with_name("version-2.zip"), folder := tmp_path / "old")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setenv("HF_HUB_CACHE", str(folder / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.delenv(PRECISION_VARIABLE, raising=False)
+    lib.encoders.download.cache_clear()
+    run = folder / "results" / "old" / "run.json"
+    run.write_text(run.read_text().replace("SAMPLE", SAMPLE.as_posix()))
+    (folder / "results" / "last-run.txt").write_text("old")
+    return folder
+
+
+def imported(old):
+    assert main(["cache", "import", str(old / "export.zip"), f"--workspace={old.parent / 'new'}"]) == 0
+    return old.parent / "new"
+
+
+def in_place(old):
+    return old
+
+
+@pytest.mark.parametrize("way", [imported, in_place])
+def test_scores_and_the_tagger_matcher_and_detector_are_as_they_were(old, way, capsys, no_training):
+    study = lib.open_study(workspace=(workspace := way(old)))
+    for board, by, score in [
+        (study.tagging, ["method"], "bce"),
+        (study.matching, ["protocol", "method"], "mrr"),
+    ]:
+        table = pd.read_csv(old / "results" / "old" / f"{board.name}.csv").query("split == 'test'")
+        wanted, scores = table.set_index(by)[score], board.scores(*table["method"].unique())
+        np.testing.assert_allclose(scores[score][wanted.index], wanted, atol=1e-6)
+        assert set(scores["version"]) == {"0.2.0"}
+
+    def printed(*arguments):
+        capsys.readouterr()
+        assert main([*arguments, "--json", f"--workspace={workspace}"]) == 0
+        texts = capsys.readouterr().out, (old / f"{arguments[0]}.json").read_text()
+        return ([*map(json.loads, text.splitlines())] for text in texts)
+
+    match = ["match", "How do I clean a kettle?", f"--corpus={old / 'corpus.txt'}"]
+    for arguments, key in [(["tag", "How do I undo a git rebase?"], "tags"), (match, "matches")]:
+        (now,), (then,) = printed(*arguments)
+        assert now[key] == [pytest.approx(answer, abs=1e-4) for answer in then[key]]
+    assert lib.load_matcher(["Is tea hot?"], "old", workspace).has_threshold
+
+
+def test_an_exports_networks_answer_new_questions(old, no_training):
+    tagging = lib.open_study(workspace=imported(old)).tagging
+    for name in ("lstm", "lstm-word2vec", "bert", "best"):
+        answers = tagging.fitted(name).probabilities(tagging.test)
+        np.testing.assert_allclose(answers, tagging.probabilities(name, "test"), atol=5e-3)
+
+
+def test_a_result_of_unknown_precision_is_computed_again_if_one_is_asked_for(old, monkeypatch):
+    monkeypatch.setenv(PRECISION_VARIABLE, "float32")
+    versions = lib.open_study(workspace=old).tagging.scores("lstm-pooled")["version"].to_dict()
+    assert versions == {"lstm-pooled": "0.2.0", "lstm-pooled (variant: precision=float32)": lib.__version__}
+
+
+def test_the_notebooks_run_on_an_export_and_train_no_network(old):
+    before = set((workspace := imported(old)).glob("data/cache/*-*/"))
+    assert main([f"--workspace={workspace}", "--only=08"]) == 0
+    computed = {path.name[:-17] for path in set(workspace.glob("data/cache/*-*/")) - before}
+    assert computed <= {"matcher-sif", "matcher-glove-downweighted", "glove-trained"}
+    then, now = (pd.read_csv(folder / "results/old/claims.csv") for folder in (old, workspace))
+    np.testing.assert_allclose(now["difference"], then["difference"])
