@@ -336,9 +336,10 @@ class Board:
                 f"This notebook builds another {name} than its `method` cells do, or one that can't be cached. "
                 "Tag each cell that it depends on as `method`."
             )
-        label = variant_label(
-            name, record.get("settings") or self._original(name, stored), self._listing(name), key
-        )
+        original = dict(record.get("settings") or self._original(name))
+        if not is_wanted:  # so that the label names it
+            original.pop("precision", None)
+        label = variant_label(name, original, self._listing(name), key)
         if self._labelled.setdefault(label, key) != key:  # as after two edits of a function that is new
             label = f"{label[:-1]}, {key[:4]})"
         results = self._all_seeds(name, label)
@@ -346,15 +347,12 @@ class Board:
             self.variants.setdefault(name, {})[label] = results
         return results
 
-    def _original(self, name: str, stored: list[Result]) -> Listing:
+    def _original(self, name: str) -> Listing:
         """The settings of a method that has no record of them."""
         try:
-            original = self._packaged._listing(name)
+            return self._packaged._listing(name)
         except StudyError:
             return self._listing(name)
-        if stored and stored[0].facts.get("precision") != self.cache.precision() == asked_precision():
-            del original["precision"]
-        return original
 
     def _all_seeds(self, name: str, label: str) -> list[Result]:
         experiment = self._experiment(name)
@@ -363,7 +361,7 @@ class Board:
         for row in (row for result in results for row in result.rows if len(results) > 1):
             if (
                 row.get("protocol", "clusters") == "clusters"
-            ):  # the headline score, with the seeds resampled too
+            ):  # the headline score gets an interval over seeds
                 pooled = self.estimate(results, row["split"])
                 row |= {"low_over_seeds": pooled.low, "high_over_seeds": pooled.high}
         return results

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from lib import storage
+from lib import __version__, storage
+from lib.cache import asked_precision
 from lib.study import Study
 from question_study.runs import manifest
 from question_study.runs.inputs import study_of
@@ -23,16 +24,16 @@ def begin(run: Run, whole: bool, say: Callable[[str], None] = print) -> Study:
             study.inputs.vectors(task)
 
     earlier, identity = manifest.read(run.folder), manifest.identity(study)
-    other_code = {*earlier.get("code", {}).values()} - {manifest.method_code()}
+    other_code = {*earlier.get("code", {}).values()} - {manifest.method_code()} or _is_outdated(run, whole)
     kept = run.folder.with_name(f"{run.name}.previous")
     if (other_code and whole and not run.is_imported) or earlier.get("identity", identity) != identity:
-        say(f"The settings, data or code of {run.name} have changed. Its results move to {kept}.")
+        say(f"The settings, data, precision or code of {run.name} have changed. Its results move to {kept}.")
         for folder in (run.folder, run.figures):
             storage.remove(folder.with_name(kept.name))
             if folder.exists():
                 folder.rename(folder.with_name(kept.name))
     elif other_code:
-        say(f"The code has changed since {run.name} ran. A copy of its results is in {kept}.")
+        say(f"The code or precision has changed since {run.name} ran. A copy of its results is in {kept}.")
         storage.copy_folder(run.folder, kept)
     run.save()
     upgrade.bring_up_to_date(run)
@@ -46,3 +47,12 @@ def begin(run: Run, whole: bool, say: Callable[[str], None] = print) -> Study:
         if whole:
             content["steps"] = {}
     return study
+
+
+def _is_outdated(run: Run, whole: bool) -> bool:
+    """Whether its results have another precision than is asked for, or, if all is run, are of another version."""
+    facts = [] if run.is_imported else manifest.recorded_facts(run)
+    return any(
+        asked_precision() not in (None, each.get("precision")) or (whole and each["version"] != __version__)
+        for each in facts
+    )

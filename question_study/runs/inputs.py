@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -19,9 +20,11 @@ from lib.precision import precision_on
 from lib.study import Study
 from question_study.files.readers import read_questions, reading_with
 from question_study.runs import forecast, preparation
+from question_study.runs.manifest import recorded_facts
 from question_study.runs.run import BANKING, SOURCES, Run, Source, choose_device
 from question_study.runs.settings import Settings
 from question_study.runs.status import StepReporter
+from question_study.sharing.imported import ImportedCache
 
 STACKSAMPLE_ROWS = 1_264_216
 GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
@@ -90,7 +93,7 @@ class Inputs:
         """The task's table, with facts about what was read and dropped."""
         choice = [self.settings[name] for name in SPLIT_BY[task]]
         if task == "matching":
-            return self.tables.step("pairs", preparation.split_pairs, self.source("pairs"), *choice)
+            return self._cache(task).step("pairs", preparation.split_pairs, self.source("pairs"), *choice)
         return self._cache(task).step(
             "questions", preparation.split_questions, self.source("questions"), *choice
         )
@@ -263,4 +266,6 @@ def study_of(
     device, inherited = choose_device(run.device), records.read(run.folder)["inherited"]
     folder = run.workspace / "data" / "cache"
     cache = Cache(folder, device, lambda: precision_on(device), SOURCES, StepReporter(), on_use, inherited)
+    if run.is_imported and (made_in := [f["precision"] for f in recorded_facts(run) if "precision" in f]):
+        cache = ImportedCache(**vars(cache), made_in=statistics.mode(made_in))
     return Study(Inputs(run, cache, run.settings, {}), cache, is_running)

@@ -46,13 +46,20 @@ def note_step(run: Run, entry: Entry) -> None:
         content.setdefault("steps", {})[entry.folder.name] = original
 
 
+def recorded_facts(run: Run) -> list[dict[str, Any]]:
+    """For each of the run's results, what made it."""
+    recorded = records.read(run.folder)
+    return [
+        result["facts"]
+        for task in TASK_INPUTS
+        for each in recorded[task].values()
+        for result in each["results"]
+    ]
+
+
 def note_precision(run: Run) -> None:
     """That of the recorded results, whichever command or version made them."""
-    recorded = records.read(run.folder)
-    results = [
-        result for task in TASK_INPUTS for each in recorded[task].values() for result in each["results"]
-    ]
-    if found := {result["facts"].get("precision", "unknown") for result in results}:
+    if found := {facts.get("precision", "unknown") for facts in recorded_facts(run)}:
         with editing(run) as content:
             content["precision"] = ", ".join(sorted(found))
 

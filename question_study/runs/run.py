@@ -47,6 +47,10 @@ class Source:
     stamp: list[int] = field(default_factory=list)
     hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
 
+    def __reduce__(self) -> tuple:
+        """For keys: where a file lies, and when it was saved, don't count."""
+        return Source, ("", self.digest)
+
     def refreshed(self) -> Source:
         """Hash the file again if its size or date has changed."""
         with reading_with(self.hints), warnings.catch_warnings(action="ignore", category=StudyWarning):

@@ -16,7 +16,7 @@ from question_study.runs.execution import Execution
 from question_study.runs.run import COURSE_MARKER, TASK_INPUTS, Run
 from question_study.runs.status import StatusLine
 
-# These only read what the others compute, so they wait for them. Any order would give the same results.
+# These use what the others compute or save, so they wait for them.
 AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06", "09": "02 03 04 05 10", "10": "05", "12": "11"}
 FIRST = ("05", "04", "10", "03", "11", "13")  # the longest chains start first, so that the cores end together
 MEMORY_FOR_TWO = 11e9

@@ -21,29 +21,28 @@ from question_study.runs.run import TASK_INPUTS, Run, choose_device
 from question_study.sharing import FIRST_VERSION
 
 WEIGHTS = "weights.safetensors"
-KEYED_BY = (
-    "datasets",
-    "dill",
-    "scikit-learn",
-    "torch",
-)  # another version of these may give a method another key
+# Another version of one of these may give a method another key.
+KEYED_BY = ("datasets", "dill", "scikit-learn", "torch")
 
 
 def opened_with(run: Run) -> str:
     """Keys are comparable only where this is the same."""
-    python, precision = (
-        ".".join(platform.python_version_tuple()[:2]),
-        native_precision(choose_device(run.device)),
+    python, libraries = (
+        platform.python_version().rpartition(".")[0],
+        ", ".join(map(metadata.version, KEYED_BY)),
     )
     return (
-        f"{__version__} on Python {python} in {precision}, with {', '.join(map(metadata.version, KEYED_BY))}"
+        f"{__version__} on Python {python} in {native_precision(choose_device(run.device))}, with {libraries}"
     )
 
 
 def bring_up_to_date(run: Run) -> None:
     with storage.lock(run.folder / "upgrade"):
         if records.path(run.folder).exists():
-            if records.read(run.folder).get("opened_with") != opened_with(run):
+            earlier = records.read(run.folder).get("opened_with", "")
+            if earlier.startswith("0.2.") and not run.is_imported:
+                _keep_inputs(run)
+            if earlier != opened_with(run):
                 adopt(run)
         elif run.is_imported:
             adopt_entries(run, _left_by_import(run))
@@ -65,24 +64,30 @@ def note_cells(run: Run) -> None:
 def adopt(run: Run) -> None:
     """This code's keys say nothing about these results, so tie each to its method's cells as they now stand."""
     note_cells(run)
+    cache = run.workspace / "data" / "cache"
     with records.editing(run.folder) as content:
         content["opened_with"] = opened_with(run)
         for task in TASK_INPUTS:
             for name in content[task].keys() & definitions.names(task):
                 content[task][name] |= {"cells": content["cells"][task][name], "settings": None}
                 for kept in content[task][name]["results"] if task == "tagging" else ():
-                    if entry := kept["entry"] and read_entry(
-                        run.workspace / "data" / "cache" / kept["entry"]
-                    ):
+                    if kept["entry"] and (entry := read_entry(cache / kept["entry"])):
                         kept["entry"] = _with_todays_weights(entry).folder.name
+
+
+def _keep_inputs(run: Run) -> None:
+    """Its predictions are for the tables that its own version read, so those serve while the cache has them."""
+    cache = run.workspace / "data" / "cache"
+    entries = (read_entry(cache / name) for name in manifest.read(run.folder).get("steps", ()))
+    with records.editing(run.folder) as content:
+        kept = {step: found[0].folder.name for step, found in _by_step(filter(None, entries)).items()}
+        content["inherited"] = kept | content["inherited"]
 
 
 def _with_todays_weights(entry: Entry) -> Entry:
     """Version 0.1 held the first layers under `reader`, and 0.2 left out a direction of an LSTM that nothing read."""
-    if (
-        entry.about.get("version", FIRST_VERSION) not in (FIRST_VERSION, "0.2.0")
-        or not (entry / WEIGHTS).exists()
-    ):
+    is_early = entry.about.get("version", FIRST_VERSION) in (FIRST_VERSION, "0.2.0")
+    if not (is_early and (entry / WEIGHTS).exists()):
         return entry
     kept = load_file(entry / WEIGHTS)
     weights = {name.removeprefix("reader."): weight for name, weight in kept.items()}

@@ -12,7 +12,8 @@ import lib
 import lib.encoders
 from lib.cache import PRECISION_VARIABLE
 from question_study.cli.main import main
-from question_study.runs.run import SAMPLE
+from question_study.runs import beginning, manifest
+from question_study.runs.run import SAMPLE, stored_run
 
 
 @pytest.fixture
@@ -85,3 +86,19 @@ def test_the_notebooks_run_on_an_export_and_train_no_network(old):
     assert computed <= {"matcher-sif", "matcher-glove-downweighted", "glove-trained"}
     then, now = (pd.read_csv(folder / "results/old/claims.csv") for folder in (old, workspace))
     np.testing.assert_allclose(now["difference"], then["difference"])
+
+
+def test_a_whole_repeat_keeps_the_old_results_aside_even_if_no_notebook_made_them(old):
+    with manifest.editing(run := stored_run(old, "old")) as content:
+        del content["code"]  # as after `learn`
+    before = (run.folder / "tagging.csv").read_text()
+    assert not beginning.begin(run, whole=True).tagging.ledger.stored("best")
+    assert (old / "results" / "old.previous" / "tagging.csv").read_text() == before
+
+
+def test_a_run_keeps_the_questions_in_its_cache_when_their_file_is_gone(old, no_training):
+    shutil.unpack_archive(old / "export.zip", old / "data")  # the export has the run's cache entries
+    run = stored_run(old, "old")
+    run.sources["questions"].path = str(old / "gone.csv")
+    run.save()
+    assert set(lib.open_study(workspace=old).tagging.scores("linear", "lstm")["version"]) == {"0.2.0"}

@@ -18,8 +18,10 @@ import lib
 from lib import definitions
 from lib.cache import PRECISION_VARIABLE, Cache
 from lib.keys import fingerprint
+from question_study.runs import beginning, manifest
 from question_study.runs.inputs import study_of
 from question_study.runs.planning import Plan, Request
+from question_study.runs.run import Source
 
 CELL = """
 import torch
@@ -195,6 +197,13 @@ def test_a_key_follows_what_a_cell_changes_in_place(own_modules, splits, random_
         random_vectors.matrix = 2 * random_vectors.matrix
 
 
+def test_a_file_counts_by_its_content_and_not_by_its_place_or_date():
+    here, there, other = (
+        fingerprint(Source(*each)) for each in [("a", "1", [1]), ("b", "1", [2]), ("a", "2", [1])]
+    )
+    assert here == there != other
+
+
 def test_weights_and_what_an_estimator_has_learned_count():
     torch.manual_seed(0)
     assert fingerprint(torch.nn.Linear(2, 2)) != fingerprint(torch.nn.Linear(2, 2))
@@ -220,6 +229,10 @@ def test_a_result_says_what_made_it_and_another_precision_is_computed_again(stud
         assert results[-1].facts["libraries"]["torch"].startswith(torch.__version__.partition("+")[0])
     assert results[1].label == "dense-2048 (variant: precision=float32)"
     assert (results[0].found["test"] != results[1].found["test"]).any()
+    repeated = beginning.begin(study.run, whole=True).tagging.results("dense-2048")
+    manifest.note_precision(study.run)
+    assert (repeated[0].label, repeated[0].folder) == ("dense-2048", results[1].folder)
+    assert manifest.read(study.run.folder)["precision"] == "float32"
     monkeypatch.setenv(PRECISION_VARIABLE, "int8")
     with pytest.raises(lib.StudyError, match="must be float32 or bfloat16"):
         study.tagging.results("prior")

@@ -12,6 +12,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from safetensors.numpy import load_file, save
 from taught import defined
@@ -253,6 +254,18 @@ def test_an_export_holds_no_pairs_and_after_import_nothing_is_trained(export, tm
     done = command("--workspace", tmp_path, "--only", "01,08")
     assert done.returncode == 0, done.stderr
     assert set(tmp_path.glob("data/cache/*-*/")) == imported and (tmp_path / "results/sample/tagger").is_dir()
+
+
+def test_an_export_serves_a_processor_with_another_precision(
+    export, results, tmp_path, monkeypatch, no_training
+):
+    made_in = manifest.read(results)["precision"]
+    monkeypatch.delenv("QUESTION_STUDY_PRECISION", raising=False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: made_in == "float32")
+    assert main(["cache", "import", str(export), f"--workspace={tmp_path}"]) == 0
+    study = lib.open_study(workspace=tmp_path)
+    assert study.cache.precision() != made_in and study.defined("06", "glove_trained")()
+    assert study.tagging.results("bert")[0].facts["precision"] == made_in
 
 
 def test_an_export_never_replaces_a_folder(workspace, tmp_path):
