@@ -65,9 +65,9 @@ def device() -> str:
     """`auto` is settled only here, as that imports torch."""
     if current().device != "auto":
         return current().device
-    import torch
+    from lib.precision import has_working_gpu
 
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    return "cuda" if has_working_gpu() else "cpu"
 
 
 @contextmanager

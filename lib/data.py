@@ -182,7 +182,7 @@ class WordVectors(Data):
     def __repr__(self) -> str:
         return f"WordVectors({self.name!r})"
 
-    @property
+    @cached_property
     def dimension(self) -> int:
         return self.matrix.shape[1]
 
@@ -210,10 +210,13 @@ class WordVectors(Data):
 
 
 class LazyVectors(WordVectors):
-    """Vectors that are read on first use, so that naming them in a method costs nothing."""
+    """Vectors that are read on first use, so that naming them in a method costs nothing.
 
-    def __init__(self, read: Callable[[], WordVectors]) -> None:
-        vars(self)["read"] = read
+    What is `known` beforehand, such as a `name`, a `dimension` and a `digest` of their making, needs no reading.
+    """
+
+    def __init__(self, read: Callable[[], WordVectors], **known: Any) -> None:
+        vars(self).update(read=read, **known)
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("name", "words", "matrix", "digest"):

@@ -35,6 +35,7 @@ KNOWN = {
     "google-bert/bert-base-uncased": ("86b5e0934494bd15c9632b12f734a8a67f723594", 441),
 }
 NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
+SETTINGS = ("tokenizer_config.json", "sentence_bert_config.json")  # the second is a sentence model's
 MODULES = "modules.json"  # a sentence model's parts, such as its pooling
 SIGNS_OF_MODULES = (MODULES, "config_sentence_transformers.json", "sentence_bert_config.json", "1_Pooling")
 OF_A_MODULE = {"Pooling": ["config.json"], "Dense": ["config.json", "model.safetensors"]}
@@ -49,11 +50,17 @@ class Pretrained(Data):
     def __repr__(self) -> str:
         return f"Pretrained({self.name!r})"
 
+    @property
+    def _is_known(self) -> bool:
+        """Then its revision says all, and a stored result can be shown without downloading it."""
+        return self.source in KNOWN and not Path(self.source).is_dir()
+
     @cached_property
     def folder(self) -> Path:
         folder = Path(self.source) if Path(self.source).is_dir() else download(self.source)
-        has_modules = self.source in KNOWN and "bert-base" not in self.source
-        if lacking := [name for name in required_files(folder, has_modules) if not (folder / name).is_file()]:
+        has_modules = self._is_known and "bert-base" not in self.source
+        wanted = [*required_files(folder, has_modules), *SETTINGS[: self._is_known + has_modules]]
+        if lacking := [name for name in wanted if not (folder / name).is_file()]:
             raise StudyError(f"The model in {folder} lacks {', '.join(lacking)}. Pickles are not loaded.")
         return folder
 
@@ -61,15 +68,14 @@ class Pretrained(Data):
     def revision(self) -> str:
         """Its commit on the hub, or a hash of every file in its folder that could be read."""
         if not Path(self.source).is_dir():
-            return self.folder.name
+            return KNOWN[self.source][0] if self._is_known else self.folder.name
         return _folder_digest(self.folder, tuple((path, path.stat().st_mtime_ns) for path in self._files()))
 
     @property
     def digest(self) -> str:
         """With the hub out of reach, its cache may hold only some of a model's files, so those count too."""
-        return plain_digest(
-            self.revision, [path.relative_to(self.folder).as_posix() for path in self._files()]
-        )
+        files = [] if self._is_known else self._files()
+        return plain_digest(self.revision, [path.relative_to(self.folder).as_posix() for path in files])
 
     def _files(self) -> list[Path]:
         return [

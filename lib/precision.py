@@ -1,15 +1,40 @@
-"""Which numbers a network computes in, and making a GPU's results repeat."""
+"""Whether a GPU works, which numbers a network computes in, and making its results repeat."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import nn
 
+from lib import StudyWarning
 from lib.cache import asked_precision
 
 WORTH_HALVING = 1_000_000  # weights; a smaller network gains no speed, unless it is recurrent
+
+
+@cache
+def has_working_gpu() -> bool:
+    """PyTorch reports a card also when this build of it has no code for that card."""
+    if not torch.cuda.is_available():
+        return False
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # it is read at the first product
+    try:
+        ones = torch.ones(8, 8, device="cuda")
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        cause, version = str(error).partition("\n")[0], torch.__version__.partition("+")[0]
+        warnings.warn(
+            f"The GPU fails at a small product ({cause}), so the CPU is used. For a V100, a GTX 10-series card or "
+            f"an older one, install the build for CUDA 12.6: pip install --force-reinstall torch=={version} "
+            "--index-url https://download.pytorch.org/whl/cu126",
+            StudyWarning,
+            stacklevel=2,
+        )
+        return False
+    return True
 
 
 def native_precision(device: str) -> str:

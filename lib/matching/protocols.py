@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from lib.cache import Timer
-from lib.data import Pairs
+from lib.data import LazyVectors, Pairs
 from lib.matching.search import NOTHING, Hits, Matcher
+from lib.method import parts
 
 PROTOCOLS = ("report", "pairs", "clusters")
 DEPTH = 10  # results that are scored; search one deeper, as `clusters` may remove one
@@ -69,6 +70,8 @@ def run_matcher(
 ) -> dict[str, Any]:
     """The cached step behind a matcher's result."""
     matcher, training, searching = clone(matcher, safe=False), Timer(), {split: Timer() for split in held_out}
+    for vectors in (part for part in parts(matcher) if isinstance(part, LazyVectors)):
+        vectors.read()  # before any clock starts
     with training.running():
         chosen = teach(matcher, train, held_out.get("validation"))
     found: dict[str, Any] = {}

@@ -36,8 +36,8 @@ def bce(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 
 def best_threshold(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The cut-off with the highest micro F1. Choose it on validation data."""
-    candidates = np.linspace(0.02, 0.9, 45)
+    """The cut-off with the highest micro F1, and of several the strictest. Choose it on validation data."""
+    candidates = np.linspace(0.02, 0.9, 45)[::-1]
     return float(max(candidates, key=lambda cut: micro_scores(probabilities >= cut, labels)[2]))
 
 

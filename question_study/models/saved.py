@@ -22,7 +22,6 @@ CHECKSUMS = "checksums.json"
 class Envelope:
     kind: str
     version: int
-    notebook: str  # the one that makes it
     sealed_since: int = 2  # the first format with checksums
     beside: Sequence[str] = ()
 
@@ -60,9 +59,10 @@ class Envelope:
             require_finite(*arrays.values())
             yield about, arrays
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            from question_study.runs.remedies import making_again
+
             raise StudyError(
-                f"{folder} is not a whole saved {self.kind} ({error}). "
-                f"`question-study run --only {self.notebook}` writes it again."
+                f"{folder} is not a whole saved {self.kind} ({error}). {making_again(folder)}"
             ) from error
 
     def _checksums(self, folder: Path) -> dict[str, str]:
@@ -75,6 +75,5 @@ def require_finite(*arrays: np.ndarray) -> None:
         raise ValueError("it is damaged: some weights are not finite numbers")
 
 
-TAGGER = Envelope("tagger", 2, "04", beside=("config.json", "tokenizer.json"))
-MATCHER = Envelope("matcher", 2, "05")
-DETECTOR = Envelope("detector", 1, "10", sealed_since=1)
+TAGGER = Envelope("tagger", 2, beside=("config.json", "tokenizer.json"))
+MATCHER = Envelope("matcher", 2)

@@ -15,7 +15,7 @@ from lib import __version__, definitions, keys, records, storage
 from lib.cache import Entry
 from lib.encoders import Pretrained
 from lib.keys import plain_digest
-from question_study.runs.run import CHECKOUT, FORMAT_VERSION, MODELS, TASK_INPUTS, Run, models_of
+from question_study.runs.run import CHECKOUT, DETECTOR, FORMAT_VERSION, MODELS, TASK_INPUTS, Run, models_of
 
 if TYPE_CHECKING:
     from lib.study import Study
@@ -76,7 +76,7 @@ def method_code() -> str:
     cells = [
         definitions.source_digest(task, name) for task in TASK_INPUTS for name in definitions.names(task)
     ]
-    return plain_digest(__version__, cells, keys.source_digest(keys.LIB + MODELS))[:16]
+    return plain_digest(__version__, cells, keys.source_digest(keys.LIB + MODELS + DETECTOR))[:16]
 
 
 def describe(study: Study) -> None:

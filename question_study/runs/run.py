@@ -23,14 +23,16 @@ SAMPLE = CHECKOUT / "data" / "sample" if CHECKOUT else PACKAGE / "bundled" / "sa
 PUBLISHED = (CHECKOUT or PACKAGE / "bundled") / "results"
 STORED_PIECES = PUBLISHED / "thorough"
 MODELS = sorted((PACKAGE / "models").glob("*.py"))
+DETECTOR = sorted((PACKAGE / "models" / "duplicates").glob("*.py"))
 # What a cache key holds beside the source of `lib`, for a step that uses one of these packages.
 SOURCES = {
     "question_study.models": MODELS,
+    "question_study.models.duplicates": DETECTOR,
     "question_study.runs": [
         PACKAGE / "runs" / "preparation.py",
         *sorted((PACKAGE / "files" / "readers").glob("*.py")),
     ],
-    "question_study.serving": [*MODELS, *sorted((PACKAGE / "serving").glob("*.py"))],
+    "question_study.serving": [*MODELS, *DETECTOR, *sorted((PACKAGE / "serving").glob("*.py"))],
 }
 WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_RUN"
 COURSE_MARKER = ".student-edition"
@@ -170,9 +172,10 @@ def choose_device(wanted: str) -> str:
         return "cpu"
     import torch
 
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    from lib.precision import has_working_gpu
+
     if wanted == "auto":
-        return "cuda" if present["cuda"] else "cpu"
-    if not present[wanted]:
-        raise StudyError(f"--device {wanted}: PyTorch finds no such device here. Use --device cpu.")
+        return "cuda" if has_working_gpu() else "cpu"
+    if not (has_working_gpu() if wanted == "cuda" else torch.backends.mps.is_available()):
+        raise StudyError(f"--device {wanted}: PyTorch finds no such device that works. Use --device cpu.")
     return wanted

@@ -19,11 +19,11 @@ from lib.matching.search import NOTHING, Hits
 from lib.matching.sentence import LONGEST
 from question_study.files.readers import Entry, check_named_columns, read_entries, reading_with
 from question_study.files.readers.hints import checked_hints
-from question_study.models import groups
-from question_study.models.detector import NEIGHBOURS, Detector
+from question_study.models.duplicates import groups
+from question_study.models.duplicates.detector import NEIGHBOURS, Detector
+from question_study.models.duplicates.pair_reader import PairReader
 from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
-from question_study.models.pair_reader import PairReader
 from question_study.models.reranker import Reranker
 from question_study.runs.run import SOURCES, Run, find_run, find_workspace
 from question_study.runs.settings import checked, load_settings

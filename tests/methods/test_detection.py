@@ -9,8 +9,8 @@ from lib.encoders import FEW, Pretrained
 from lib.matching import detection
 from lib.matching.detection import average_precision
 from lib.matching.search import Hits
-from question_study.models import groups
-from question_study.models.pair_reader import PairReader
+from question_study.models.duplicates import groups
+from question_study.models.duplicates.pair_reader import PairReader
 from question_study.models.small_network import SmallNetwork
 from question_study.runs.preparation import with_clusters
 

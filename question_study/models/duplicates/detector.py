@@ -16,14 +16,15 @@ from lib.data import Pairs
 from lib.matching import detection
 from lib.matching.search import NOTHING, Hits, Matcher, cosine_search
 from lib.matching.sentence import Sbert
-from question_study.models import groups
+from question_study.models.duplicates import groups
+from question_study.models.duplicates.pair_reader import PairReader
 from question_study.models.edits import EditModel
 from question_study.models.features import WordingFeatures, meaning_features
-from question_study.models.pair_reader import PairReader
 from question_study.models.reranker import search_tasks
-from question_study.models.saved import DETECTOR
+from question_study.models.saved import Envelope
 from question_study.models.small_network import SmallNetwork
 
+DETECTOR = Envelope("detector", 1, sealed_since=1)
 NEIGHBOURS, JUDGED = 10, 5  # of a query: those that it is seen among, and those that may get a close reading
 GROUP_CUTS = np.arange(4, 19) / 20
 NUMBERS = ("floor", "slope", "intercept", "trust", "threshold", "group_cut")

@@ -43,7 +43,7 @@ class PairReader(Method):
         from torch import cat, nn, tensor
 
         from lib import training
-        from question_study.models.cross_encoder import CrossEncoder
+        from question_study.models.duplicates.cross_encoder import CrossEncoder
 
         labelled = zip(rows["question1"], rows["question2"], rows["is_duplicate"], strict=True)
         hard = (
@@ -97,7 +97,7 @@ class PairReader(Method):
     def _network(self) -> Any:
         import torch
 
-        from question_study.models.cross_encoder import CrossEncoder
+        from question_study.models.duplicates.cross_encoder import CrossEncoder
 
         network = CrossEncoder(self.encoder)
         network.load_state_dict({name: torch.tensor(w) for name, w in self.weights.items()}, strict=False)
