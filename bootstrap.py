@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 STAMP = VENV / "study-stamp"
 LOCK = VENV / "study-lock"
+OURS = VENV / "study-made"  # set-up made this venv, and so may empty it
+PARTS = ("bin", "etc", "include", "lib", "lib64", "share", "pyvenv.cfg", "Include", "Lib", "Scripts")
 WINDOWS = os.name == "nt"
 SCRIPTS = VENV / ("Scripts" if WINDOWS else "bin")
 PYTHON = SCRIPTS / ("python.exe" if WINDOWS else "python")
@@ -79,8 +81,29 @@ def is_ready() -> bool:
 
 def can_update() -> bool:
     """A working venv, ours or the user's own, is kept. A moved or half-made one is not."""
-    sound = not STAMP.exists() or STAMP.read_bytes().startswith(os.fsencode(f"{ROOT}\n"))
-    return sound and bool(ask([str(PYTHON)], "import pip; print('yes')"))
+    stamp = STAMP.read_bytes() if STAMP.exists() else b""
+    is_sound = stamp.startswith(os.fsencode(f"{ROOT}\n")) or not (OURS.exists() or stamp.count(b"\n") > 1)
+    return is_sound and bool(ask([str(PYTHON)], "print(sys.prefix != sys.base_prefix or '')"))
+
+
+def make_venv() -> None:
+    """Only a venv that set-up made is emptied, only of a venv's own parts, and never through a link."""
+    there = set(VENV.iterdir()) - {LOCK}
+    if there and (VENV.is_symlink() or not OURS.exists()):
+        raise SetupError(
+            f"{VENV} can't be used: it has moved, or has no Python {VERSIONS[0]} to {VERSIONS[-1]}. It may be "
+            "your own, so it is left as it is. Rename or remove it, then run the command again."
+        )
+    base = find_python()
+    say(f"Making {VENV} with {base}. This happens once and takes a few minutes.")
+    OURS.touch()
+    STAMP.write_bytes(b"unfinished\n")
+    for path in (path for path in there if path.name in PARTS):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(str(path))
+        else:
+            path.unlink()
+    run_step([base, "-m", "venv", str(VENV)], "On Debian or Ubuntu, install python3-venv")
 
 
 def try_lock(descriptor: int) -> bool:
@@ -151,18 +174,13 @@ def install_cpu_torch(pip: "list[str]") -> None:
 
 def install() -> None:
     stamp = wanted_stamp()
-    base = None if can_update() else find_python()
-    STAMP.write_bytes(b"unfinished\n")
-    if base:
-        say(f"Making {VENV} with {base}. This happens once and takes a few minutes.")
-        for path in set(VENV.iterdir()) - {LOCK, STAMP}:
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(str(path))
-            else:
-                path.unlink()
-        run_step([base, "-m", "venv", str(VENV)], "On Debian or Ubuntu, install python3-venv")
-    else:
+    if can_update():
         say(f"Bringing {VENV} up to date.")
+        STAMP.write_bytes(b"unfinished\n")
+    else:
+        make_venv()
+    if not ask([str(PYTHON)], "import pip; print('yes')"):  # as in a venv that uv made
+        run_step([str(PYTHON), "-m", "ensurepip"], f"Install pip into {VENV}, as with `uv pip install pip`")
     pip = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check"]
     install_cpu_torch(pip)
     for arguments in (["-r", "requirements.txt"], ["--no-deps", "-e", "."]):

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,8 @@ from lib import StudyError, TooLittleData, __version__, definitions
 from lib.cache import Entry, asked_precision, read_entry
 from lib.data import LazyVectors, WordVectors
 from lib.definitions import Experiment
+from lib.display import duration, say
+from lib.keys import Data
 from lib.method import Listing, is_estimator, listing, model_of, parts, variant_label
 from lib.records import Ledger, Result
 from lib.stats import Estimate
@@ -27,7 +31,31 @@ from lib.stats import Estimate
 if TYPE_CHECKING:
     from lib.study import Study
 
-FACTS = ("training", "searching", "chosen", "history", "version", "precision", "device", "libraries")
+FACTS = (
+    "training",
+    "searching",
+    "chosen",
+    "history",
+    "version",
+    "precision",
+    "device",
+    "libraries",
+    "published",
+    "is_apart",
+)
+QUICK = 30  # seconds of training that nobody needs to be told about
+
+
+@dataclass(eq=False)
+class Trained(Data):
+    """A trained method as the input of a cached step, which calls it for the method if it has to compute."""
+
+    name: str
+    digest: str
+    fetch: Callable[[], Any]
+
+    def __call__(self) -> Any:
+        return self.fetch()
 
 
 class Board:
@@ -72,6 +100,9 @@ class Board:
         """That score, from a row of `items` for each training seed."""
         raise NotImplementedError
 
+    def fitted(self, name: str) -> Any:
+        raise NotImplementedError
+
     def estimate(self, results: list[Result], split: str = "test") -> Estimate:
         return self.from_items(
             np.array([self.items(result, split) for result in results]), split, results[0].label
@@ -88,7 +119,7 @@ class Board:
 
     def run(self, name: str, method: Any, **options: Any) -> pd.DataFrame:
         """Fit a method unless it is cached, and score it. Return its main scores."""
-        if defining := definitions.DEFINING.get():
+        if (defining := definitions.DEFINING.get()) and not defining.is_working:
             defining.experiments[self.name, name] = Experiment(self._adapted(method), options)
             return pd.DataFrame()
         self._enter(name, Experiment(method, options))
@@ -142,6 +173,28 @@ class Board:
         """Those of `names` that could be run."""
         return [name for name in names if self.results(name)]
 
+    def with_weights(self, *names: str) -> list[str]:
+        """Those of `names` that can answer new questions now. It says what the others would take."""
+        lacking = {
+            name: seconds
+            for name in self.measured(*names)
+            if (seconds := self._first(name).facts["training"]["cpu_seconds"] if self._is_bare(name) else 0)
+            > QUICK
+        }
+        if lacking:
+            arguments = " ".join(f"{self.name}:{name}" for name in lacking)
+            say(
+                f"The weights of {', '.join(f'`{name}`' for name in lacking)} are not published, so what needs them "
+                f"is left out here. `question-study train {arguments} --name {self.study.run.name}` trains them, in "
+                f"about {duration(sum(lacking.values()))} on one core. Then run this cell again."
+            )
+        return [name for name in self.measured(*names) if name not in lacking]
+
+    def trained(self, name: str) -> Trained:
+        """`fitted(name)` for `study.cached`, whose stored result then serves without the weights."""
+        digest = f"{self._key(name)} {self._first(name).facts.get('training')}"
+        return Trained(name, digest, partial(self.fitted, name))
+
     def quality(self, name: str, split: str = "test") -> Estimate:
         return (
             self.estimate(found, split)
@@ -175,15 +228,17 @@ class Board:
 
     def trial(self, name: str, method: Any, **options: Any) -> Result:
         """Run a method through the cache without entering it, as one point of a sweep."""
-        return self._computed(name, name, self.study.settings["seed"], method, options)
+        work, *inputs = self.step(method, **options)
+        entry = self.study.step(f"{self.saved_model} {name}", work, *inputs, shared=True)
+        return self.scored(name, self.study.settings["seed"], method, entry)
 
     def train_only(self, name: str) -> dict[int, float]:
         """Fill the cache, record nothing, and return each seed's seconds. Processes may do this together."""
-        experiment = self._experiment(name)
-        return {
-            seed: self._entry(name, method, experiment.options).about["training"]["seconds"]
-            for seed, method in self._by_seed(name).items()
-        }
+        options = self._experiment(name).options
+        entries = {seed: self._entry(name, method, options) for seed, method in self._by_seed(name).items()}
+        if self.study.run.is_published:
+            self.ledger.serve(name, next(iter(entries.values())).folder)
+        return {seed: entry.about["training"]["seconds"] for seed, entry in entries.items()}
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""
@@ -357,7 +412,10 @@ class Board:
     def _all_seeds(self, name: str, label: str) -> list[Result]:
         experiment = self._experiment(name)
         by_seed = self._by_seed(name).items()
-        results = [self._computed(name, label, seed, method, experiment.options) for seed, method in by_seed]
+        results = [
+            self.scored(label, seed, method, self._entry(name, method, experiment.options))
+            for seed, method in by_seed
+        ]
         for row in (row for result in results for row in result.rows if len(results) > 1):
             if (
                 row.get("protocol", "clusters") == "clusters"
@@ -368,10 +426,8 @@ class Board:
 
     def _entry(self, name: str, method: Any, options: dict[str, Any]) -> Entry:
         work, *inputs = self.step(method, **options)
-        return self.cache.step(f"{self.saved_model} {name}", work, *inputs, shared=True)
-
-    def _computed(self, name: str, label: str, seed: int, method: Any, options: dict[str, Any]) -> Result:
-        return self.scored(label, seed, method, self._entry(name, method, options))
+        step = self.cache.step if self._is_the_runs(name) else self.study.step
+        return step(f"{self.saved_model} {name}", work, *inputs, shared=True)
 
     def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
         """The result that a cache entry holds."""
@@ -379,9 +435,10 @@ class Board:
         facts.setdefault("history", [])
         result = Result(label, seed, entry / self.predictions, entry.folder, facts, method=method)
         about = {"method": label, "model": model_of(method) or type(method).__name__, "seed": seed}
+        if "rows" not in entry.about:  # a published entry has them, as its predictions are cut short
+            entry.about["rows"] = self.rows(method, result)
         result.rows = [
-            about | row | {"data": self.label, "version": facts["version"]}
-            for row in self.rows(method, result)
+            about | row | {"data": self.label, "version": facts["version"]} for row in entry.about["rows"]
         ]
         return result
 
@@ -391,6 +448,21 @@ class Board:
         return results[0]
 
     def _kept_in(self, name: str) -> Path:
-        """The folder with what a method kept of its training: its cache entry, or else the run's own."""
-        result = self._first(name)
+        """The folder with what a method kept of its training: its cache entry, or else the run's own.
+
+        A published result without weights is trained now.
+        """
+        if (result := self._first(name)).facts.get("published") == "bare":
+            work, *inputs = self._first_step(name)
+            return self.cache.step(f"{self.saved_model} {name}", work, *inputs).folder
         return result.folder if result.folder and read_entry(result.folder) else self.folder
+
+    def _first_step(self, name: str) -> tuple:
+        return self.step(self.method(name), **self._experiment(name).options)
+
+    def _is_bare(self, name: str) -> bool:
+        """Whether it was published without its weights, and has not been trained here."""
+        if self._first(name).facts.get("published") != "bare":
+            return False
+        work, *inputs = self._first_step(name)
+        return not any(self.cache.folder.glob(f"*-{self.cache.key(work, tuple(inputs))[:16]}"))

@@ -2,6 +2,7 @@
 
 A cell tagged `method` defines things, and enters them with `tagging.run("name", method)` or `matching.run`. To get them
 elsewhere, a notebook's `method` cells are executed whole and in order, while `run` only notes what it is given.
+A cell tagged `experiment` does other costly work, such as a sweep, and is executed only to find its stored results.
 """
 
 import ast
@@ -41,17 +42,22 @@ class Definitions:
     study: Any
     module: ModuleType = field(default_factory=lambda: ModuleType("__main__"))  # as a kernel's is named
     experiments: dict[tuple[str, str], Experiment] = field(default_factory=dict)
+    cells: int = 0  # how many have been begun
+    is_working: bool = False  # in an `experiment` cell
 
 
 DEFINING: ContextVar[Definitions | None] = ContextVar("defining", default=None)
 
 
-def execute(number: str, study: Any) -> Definitions:
+def execute(number: str, study: Any, with_experiments: bool = False) -> Definitions:
     """Within the cells, `open_study` gives this study, and the parameters have its settings."""
     token = DEFINING.set(found := Definitions(study))
     scope = scope_of(found.module)
     try:
-        for place, source, tags in _cells(number):
+        for place, source, tags in _cells(number, with_experiments):
+            found.cells, found.is_working = found.cells + 1, "experiment" in tags
+            if found.is_working and not {*tags} & {*TASKS} <= {*study.run.tasks}:
+                continue
             try:
                 for statement in compiled(source):
                     exec(statement, scope)
@@ -123,11 +129,25 @@ def source_digest(task: str, name: str) -> str:
     return plain_digest([*map(_without_layout, sources)], earlier)
 
 
+def cells_digest(number: str, count: int, others: list[str]) -> str:
+    """A hash of the first cells that an experiment needs, and of the `method` cells of other notebooks."""
+    cells = [*_cells(number, True)[:count], *(cell for other in others for cell in _cells(other))]
+    return plain_digest([_without_layout(source) for _, source, _ in cells])
+
+
 @cache
-def _without_layout(cell: str) -> str:
+def _without_layout(cell: str) -> Any:
     with suppress(SyntaxError):
-        return ast.dump(parsed(cell))
+        return _plain(parsed(cell))
     return cell
+
+
+def _plain(node: Any) -> Any:
+    """Published results hold a hash of this, and `ast.dump` differs from one Python to the next."""
+    if isinstance(node, ast.AST):
+        parts = {name: _plain(part) for name, part in ast.iter_fields(node) if part not in (None, [])}
+        return [type(node).__name__, parts]
+    return [*map(_plain, node)] if isinstance(node, list) else ascii(node)
 
 
 @cache
@@ -143,13 +163,13 @@ def _entries() -> dict[tuple[str, str], tuple[str, list[str]]]:
 
 
 @cache
-def _cells(number: str) -> list[tuple[int, str, list[str]]]:
+def _cells(number: str, with_experiments: bool = False) -> list[tuple[int, str, list[str]]]:
     """The `method` and `parameters` cells, each with its place and its tags."""
+    wanted = {"method", "parameters", *["experiment"] * with_experiments}
     paths = sorted(NOTEBOOKS.glob(f"{number}_*.ipynb"))[:1]
     return [
         (place, "".join(cell["source"]), tags)
         for path in paths
         for place, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
-        if cell["cell_type"] == "code"
-        and {"method", "parameters"} & {*(tags := cell["metadata"].get("tags", []))}
+        if cell["cell_type"] == "code" and wanted & {*(tags := cell["metadata"].get("tags", []))}
     ]

@@ -35,7 +35,7 @@ FAMILIES = {
     GREY: ("prior",),
     SKY: ("knn", "glove-downweighted"),
     GREEN: ("linear", "tfidf", "bm25"),
-    ORANGE: ("dense", "glove"),
+    ORANGE: ("dense", "glove", "judge"),
     PURPLE: ("lstm", "sif"),
     BLUE: ("bert", "encoder", "sbert", "e5"),
     RED: ("best",),

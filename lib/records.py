@@ -4,6 +4,7 @@ A record has the cache `key` and the `settings` of its method, and a result for 
 made is first tied to its method's `cells`, and from its first use on `stands_for` the key that this code gives.
 """
 
+import filecmp
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,9 +54,9 @@ def add_rows(folder: Path, table: str, rows: Any, *, whole: bool = False) -> Non
     path, new = folder / f"{table}.csv", pd.DataFrame(rows).map(_as_stored)
     new = new[[*KEYS[table], *new.columns.difference(KEYS[table], sort=False)]] if whole else new
     with storage.lock(path):
-        earlier = read_table(folder, table)
-        if len(earlier) and not whole:
-            both = pd.concat([earlier, new], ignore_index=True)
+        before = read_table(folder, table)
+        if len(before) and not whole:
+            both = pd.concat([before, new], ignore_index=True)
             first_seen = both.groupby(KEYS[table], sort=False, dropna=False).ngroup()
             new = both.loc[first_seen.drop_duplicates(keep="last").sort_values().index]
         write_table(folder, table, new)
@@ -71,13 +72,45 @@ def _as_stored(value: Any) -> Any:
     return round(value, 6) if isinstance(value, float) else value
 
 
+def earlier(folder: Path) -> list[Path]:
+    """What a run's folder has held before, the latest first: RUN.previous, then RUN.previous-N down to 1."""
+    numbered = (path for path in folder.parent.glob(f"{folder.name}.previous-*") if _number(path))
+    paths = [folder.with_name(f"{folder.name}.previous"), *sorted(numbered, key=_number, reverse=True)]
+    return [path for path in paths if path.exists()]
+
+
+def room_beside(folder: Path) -> Path:
+    """Free the name RUN.previous, by giving what has it the next number. Its figures follow."""
+    latest, number = (
+        folder.with_name(f"{folder.name}.previous"),
+        max(map(_number, earlier(folder)), default=0),
+    )
+    figures = folder.parent.with_name("figures") / latest.name
+    for path in filter(Path.exists, (latest, figures)):
+        while path.with_name(f"{latest.name}-{number + 1}").exists():
+            number += 1
+        path.rename(path.with_name(f"{latest.name}-{number + 1}"))
+    return latest
+
+
+def _number(path: Path) -> int:
+    digits = path.name.rpartition(".previous-")[2]
+    return int(digits) if digits.isdecimal() else 0
+
+
+def is_same(first: Path, second: Path) -> bool:
+    """Whether the second folder has each file of the first, with the same content."""
+    names = [path.name for path in first.glob("*")]
+    return bool(names) and filecmp.cmpfiles(first, second, names, shallow=False)[0] == names
+
+
 def path(folder: Path) -> Path:
     return folder / "methods.json"
 
 
 def read(folder: Path) -> dict[str, Any]:
-    """For each task, a record for each method; the notebooks' `cells`; and the steps `inherited` by an import."""
-    blank = {"format_version": FORMAT_VERSION, "inherited": {}}
+    """A record for each task's methods; the notebooks' `cells`; an import's `experiments` and `inherited` steps."""
+    blank = {"format_version": FORMAT_VERSION, "inherited": {}, "experiments": {}}
     content = blank | {task: {} for task in TASKS} | storage.read_json(path(folder), {})
     if content["format_version"] > FORMAT_VERSION:
         raise StudyError(f"The run {folder.name} was made by a later question-study. Upgrade to open it.")
@@ -150,8 +183,8 @@ class Ledger:
         for result in results:
             with storage.replacing(self._predictions(name, result.seed)) as partial:
                 shutil.copyfile(result.file, partial)
-        for model in results[0].folder.glob("*/") if name in SERVED and results[0].folder else ():
-            storage.copy_folder(model, self.folder / model.name)
+        if results[0].folder:
+            self.serve(name, results[0].folder)
         self.add_rows(self.task, [row for result in results for row in result.rows])
         kept = [
             {"seed": r.seed, "entry": r.folder and r.folder.name, "facts": r.facts, "rows": r.rows}
@@ -160,6 +193,17 @@ class Ledger:
         if (record := record | {"results": kept}) != self.record_of(name):
             with editing(self.folder) as content:
                 content[self.task][name] = record
+
+    def serve(self, name: str, entry: Path) -> None:
+        """Copy the entry's saved model into the run. One that it replaces is kept, wherever that came from."""
+        for model in entry.glob("*/") if name in SERVED else ():
+            if is_same(model, served := self.folder / model.name):
+                continue
+            if served.is_dir() and not any(is_same(served, run / model.name) for run in earlier(self.folder)):
+                storage.copy_folder(served, (kept := room_beside(self.folder)) / model.name)
+                if (self.folder / "run.json").exists():
+                    shutil.copy(self.folder / "run.json", kept)
+            storage.copy_folder(model, served)
 
     def settle(self, name: str, key: str, settings: dict) -> dict[str, Any]:
         """From now on, any change to the method's key is an edit."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lib import StudyError, definitions, records
+from lib import StudyError, definitions, keys, records
 from lib.board import Board
-from lib.cache import Cache, Context, keep_arrays, using
+from lib.cache import Cache, Context, Entry, keep_arrays, using
+from lib.data import LazyVectors, WordVectors
 from lib.display import duration, say
 from lib.matching.board import MatchingBoard
 from lib.pieces import Piece
@@ -27,14 +28,17 @@ class Study:
     The program hands in the `inputs`: the run's `questions`, `pairs` and `vectors`, as its `settings` cut them.
     `run.settings` are those that the run's results were made with. `settings` start equal, and may be changed.
     Only a study that `is_running`, as under `question-study run`, puts new results in the place of recorded ones.
+    Sweeps and a reader's methods go through `step`, which may answer with results that were made elsewhere.
     """
 
-    def __init__(self, inputs: Any, cache: Cache, is_running: bool = False) -> None:
+    def __init__(
+        self, inputs: Any, cache: Cache, is_running: bool = False, step: Callable[..., Entry] | None = None
+    ) -> None:
         # An LSTM's fading gradients turn denormal, which slows a CPU severalfold. Threads inherit this
         # setting when they start, so it has to come before the first parallel operation.
         torch.set_flush_denormal(True)
         self.inputs, self.cache, self.is_running = inputs, cache, is_running
-        self.run, self.settings = inputs.run, inputs.settings
+        self.run, self.settings, self.step = inputs.run, inputs.settings, step or cache.step
         self.tagging, self.matching = TaggingBoard(self), MatchingBoard(self)
         self._definitions: dict[tuple[str, str], definitions.Definitions] = {}
 
@@ -44,7 +48,7 @@ class Study:
     @cached_property
     def untouched(self) -> Study:
         """The same run, with none of the reader's changes."""
-        return Study(self.inputs.under(self.run.settings), self.cache)
+        return Study(self.inputs.under(self.run.settings), self.cache, step=self.step)
 
     @property
     def boards(self) -> list[Board]:
@@ -73,9 +77,11 @@ class Study:
                 f"The `parameters` cell changes {changed}, and a run has one value for all its notebooks. "
                 "Put the cell back as it was, and use --set KEY=VALUE."
             )
-        seconds = self.untouched.inputs.forecast().get(notebook)
+        seconds = None if self.run.is_published else self.untouched.inputs.forecast().get(notebook)
         say(
             f"This is the `{self.run.profile}` profile, on {self.untouched.data}.",
+            "Its results are the published ones, so only what you change or add is trained."
+            * self.run.is_published,
             f"By the published run's times, this notebook computes for roughly {duration(seconds)} on one core the "
             "first time, and longer with larger models. From then on it reads the cache."
             if seconds
@@ -105,8 +111,24 @@ class Study:
         self, name: str, compute: Callable[..., dict[str, Any]], *inputs: Any
     ) -> dict[str, np.ndarray]:
         """The arrays that `compute(*inputs)` gives by name. They are computed once for these inputs and code."""
-        with np.load(self.cache.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
+        with np.load(self.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
             return dict(file)
+
+    def cached_vectors(
+        self, name: str, sizes: Sequence[int], compute: Callable[..., dict[str, Any]], *inputs: Any
+    ) -> list[WordVectors]:
+        """Word vectors that are learned on first use. `compute` gives the `words`, and a matrix for each size."""
+        making = keys.key(compute, inputs, sources=self.cache.sources)
+
+        @cache
+        def read(size: int) -> WordVectors:
+            with np.load(self.cache.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
+                return WordVectors(f"{name} {size}-d", file["words"].tolist(), file[str(size)].astype("f4"))
+
+        return [
+            LazyVectors(partial(read, size), name=f"{name} {size}-d", dimension=size, digest=making)
+            for size in sizes
+        ]
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Write a whole result table, unless the reader has changed something."""

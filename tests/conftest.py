@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from lib.data import SPLITS, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
+from question_study.cli.main import main
 from question_study.runs.preparation import cut_pairs, draw_questions
 from question_study.runs.run import RUN_VARIABLE, SAMPLE, WORKSPACE_VARIABLE
 
@@ -58,6 +59,19 @@ def no_training():
         yield
     finally:
         hook.remove()
+
+
+@pytest.fixture
+def ask(capsys):
+    """Runs question-study in this process, and gives what it printed."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        status, printed = main([*map(str, arguments)]), capsys.readouterr()
+        assert status == code, printed.err
+        return printed
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -105,11 +105,11 @@ def test_an_outdated_or_users_own_venv_is_updated_in_place(checkout, changed):
 
 def test_a_moved_venv_is_made_anew_even_from_its_own_python(checkout):
     set_up(checkout)
-    (checkout / ".venv/stale").touch()
+    (checkout / ".venv/lib/stale").touch()
     moved = checkout.rename(checkout.with_name("moved"))
     assert set_up(moved, moved / ".venv/bin/python").returncode == 0
     assert installs(moved) == INSTALL * 2
-    assert not (moved / ".venv/stale").exists()
+    assert not (moved / ".venv/lib/stale").exists()
 
 
 def test_a_venv_whose_python_is_gone_is_made_anew(checkout):
@@ -124,10 +124,36 @@ def test_a_failed_install_is_reported_and_not_taken_for_whole(checkout, monkeypa
     failed = set_up(checkout)
     assert failed.returncode == 2
     assert "Set-up failed" in failed.stderr and "Traceback" not in failed.stderr
-    (checkout / ".venv/half").touch()
+    (checkout / ".venv/lib/half").touch()
     monkeypatch.delenv("PIP_STUB_FAILS")
     assert set_up(checkout).returncode == 0
-    assert not (checkout / ".venv/half").exists()
+    assert not (checkout / ".venv/lib/half").exists()
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_venv_that_set_up_did_not_make_is_never_emptied(checkout, is_link):
+    (folder := checkout.parent / "mine" if is_link else checkout / ".venv").mkdir()
+    (folder / "lib").mkdir()
+    (folder / "lib" / "work.txt").write_text("mine")
+    if is_link:
+        (folder / "study-made").touch()  # another checkout's
+        (checkout / ".venv").symlink_to(folder)
+    result = set_up(checkout)
+    assert (
+        result.returncode == 2 and "left as it is" in result.stderr and (folder / "lib" / "work.txt").exists()
+    )
+
+
+def test_a_venv_without_pip_gets_it_and_keeps_what_it_holds(checkout):
+    subprocess.run([sys.executable, "-m", "venv", checkout / ".venv"], check=True)
+    (checkout / ".venv/lib/kept").touch()
+    stubs = checkout.parent / "stubs"
+    (stubs / "pip.py").rename(stubs / "later.py")
+    (stubs / "ensurepip.py").write_text(
+        f"import os; os.rename({str(stubs / 'later.py')!r}, {str(stubs / 'pip.py')!r})"
+    )
+    assert set_up(checkout).returncode == 0
+    assert installs(checkout) == INSTALL and (checkout / ".venv/lib/kept").exists()
 
 
 def test_says_which_python_to_install(checkout):

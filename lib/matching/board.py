@@ -10,6 +10,7 @@ import pandas as pd
 
 from lib import StudyError, reported
 from lib.board import Board
+from lib.cache import Entry
 from lib.data import Pairs
 from lib.display import compare
 from lib.matching import protocols
@@ -71,15 +72,21 @@ class MatchingBoard(Board):
         self, results: list[Result], split: str = "test", protocol: str = "clusters", score: str | None = None
     ) -> Estimate:
         """Queries of one cluster succeed and fail together, so clusters are what is resampled."""
-        judged = [
-            protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol) for result in results
-        ]
+        judged = [self.judged(result, split, protocol) for result in results]
         values = [protocols.scores_per_query(each)[score or MAIN_SCORE[protocol]] for each in judged]
         return ratio(np.array(values), np.ones(1), judged[0].clusters, results[0].label)
 
+    def judged(self, result: Result, split: str, protocol: str) -> protocols.Judged:
+        """Of a point of a sweep, only which results were hits is published."""
+        pairs = self.inputs.pairs[split]
+        if (relevant := result.found.get(f"{split}_{protocol}")) is None:
+            return protocols.judge(hits_in(result, split), pairs, protocol)
+        nothing = Hits.empty(len(pairs.queries), protocols.DEPTH + 1)
+        return protocols.judge(nothing, pairs, protocol)._replace(relevant=relevant)
+
     def items(self, result: Result, split: str) -> np.ndarray:
         """For each query, whether a duplicate came first."""
-        return protocols.judge(hits_in(result, split), self.inputs.pairs[split], "clusters").relevant[:, 0]
+        return self.judged(result, split, "clusters").relevant[:, 0]
 
     def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
         return ratio(items, np.ones(1), self.inputs.pairs[split].query_clusters, label)
@@ -95,11 +102,17 @@ class MatchingBoard(Board):
 
     def fitted(self, name: str) -> Any:
         """A trained matcher, with the settings that it chose. One that kept nothing else is trained again."""
-        matcher, chosen = self.method(name), self._first(name).facts.get("chosen")
+        matcher, result = self.method(name), self._first(name)
+        chosen, splits = result.facts.get("chosen"), self._splits_for(matcher)
         matcher = matcher.but(**chosen) if chosen else matcher
+        keeps = isinstance(matcher, Matcher) and type(matcher).restore is not Matcher.restore
+        if _is_apart(matcher) and not result.facts.get(
+            "is_apart"
+        ):  # it was stored after training on the usual splits
+            keeps = False
         with self.study.working():
-            if not (isinstance(matcher, Matcher) and matcher.restore(self._kept_in(name))):
-                teach(matcher, self.train, self.validation)
+            if not (keeps and matcher.restore(self._kept_in(name))):
+                teach(matcher, splits["train"], splits["validation"])
         return matcher
 
     def indexed(self, name: str) -> Matcher:
@@ -122,14 +135,21 @@ class MatchingBoard(Board):
         """With `leak`, the method is trained, on purpose, on the very rows that it is scored on."""
         if leak:
             return run_matcher, method, self.test, {"test": self.test}
+        if _is_apart(method):
+            splits = self._splits_for(method)
+            return run_matcher, method, splits["train"], {"validation": splits["validation"]}
         held_out = {"validation": self.validation, "test": self.test}
         return run_matcher, method, self.train if hasattr(method, "fit") else None, held_out
 
+    def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
+        entry.about.update({"is_apart": True} if _is_apart(method) else {})
+        return super().scored(label, seed, method, entry)
+
     def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
         training, rows = result.facts["training"], []
-        for split, searching in result.facts["searching"].items():
+        for split, searching in () if _is_apart(method) else result.facts["searching"].items():
             for protocol in protocols.PROTOCOLS:
-                judged = protocols.judge(hits_in(result, split), self.inputs.pairs[split], protocol)
+                judged = self.judged(result, split, protocol)
                 top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
                 rows.append(
                     {"split": split, "protocol": protocol}
@@ -141,13 +161,21 @@ class MatchingBoard(Board):
                 )
         return rows
 
+    def _splits_for(self, method: Any) -> dict[str, Pairs]:
+        return self.inputs.alike_pairs if _is_apart(method) else self.inputs.pairs
+
     def _adapted(self, method: Any) -> Any:
         if isinstance(method, type) or not (hasattr(method, "index") and hasattr(method, "search")):
             raise StudyError("A matcher is an object with `index(corpus)` and `search(queries, k)`.")
         return super()._adapted(method)
 
 
+def _is_apart(method: Any) -> bool:
+    """Such a matcher learns from the splits of notebook 10. Those overlap the usual test, so it gets no scores here."""
+    return getattr(method, "needs_alike_splits", False)
+
+
 def hits_in(result: Result, split: str) -> Hits:
-    if f"{split}_positions" not in result.found:
-        raise StudyError(f"{result.label} was not scored on {split} data.")
+    if f"{split}_positions" not in result.found or result.facts.get("is_apart"):
+        raise StudyError(f"{result.label} has no results on the {split} split of notebook 05.")
     return Hits(result.found[f"{split}_positions"], result.found[f"{split}_scores"])

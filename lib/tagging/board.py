@@ -51,6 +51,17 @@ class TaggingBoard(Board):
     def probabilities(self, name: str, split: str = "validation") -> np.ndarray:
         return self._first(name).found[split]
 
+    def loss(self, name: str, split: str = "test") -> Estimate:
+        """Binary cross-entropy."""
+        return ratio(self.losses(self._first(name), split), np.ones(1))
+
+    def losses(self, result: Result, split: str) -> np.ndarray:
+        """Each question's. A published result holds these, as it lacks its smallest probabilities."""
+        if f"{split}_losses" in result.found:
+            return result.found[f"{split}_losses"]
+        given, labels = result.found[split], self.inputs.questions[split].labels
+        return np.array([*map(metrics.bce, given, labels)], np.float32)
+
     def recall(self, name: str, split: str = "test", *, vote: bool = False) -> Estimate:
         """Recall at 5, or that of the method's own `vote`."""
         if vote and (results := self.results(name)):

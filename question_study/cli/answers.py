@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from lib import StudyError
 from question_study.cli.arguments import hints_of, reading
 from question_study.cli.terminal import CONTROL, complain, counted, print_csv, print_table
-from question_study.files.readers import Entry, read_entries, read_questions
-from question_study.runs.run import Run
-from question_study.serving.texts import FROM_SAMPLE, warn
+from question_study.files.readers import Entry, names_its_rows, read_entries, read_questions
+from question_study.runs.run import Run, find_workspace
+from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold, warn
 
 if TYPE_CHECKING:
     from question_study.serving.for_duplicates import QuestionMatcher
@@ -30,7 +30,7 @@ def tag(options: Namespace) -> None:
         from question_study.serving.for_tags import as_questions, load_tagger, rows_as_questions
 
         tagger, dropped = load_tagger(options.name, options.workspace), Counter[str]()
-        _say_run(tagger.name, tagger._run)
+        _say_run(f"the run {tagger.name}", tagger._run)
         if options.file:
             rows = read_questions(options.file, dropped, need_tags=False)
             batches: Iterable = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
@@ -69,15 +69,22 @@ def match(options: Namespace) -> None:
     dropped = Counter[str]()
     with reading(options, options.corpus, options.file):
         queries = (
-            read_entries(options.file, dropped, options.bodies) if options.file else [Entry("", options.text)]
+            read_entries(options.file, dropped, options.bodies)
+            if options.file
+            else [Entry("", " ".join(as_texts(options.text)[0].split()))]
+        )
+        has_ids = options.file and (
+            options.file.resolve() == options.corpus.resolve()
+            or all(map(names_its_rows, (options.file, options.corpus)))
         )
         matcher = _matcher(options, options.corpus)
     _say_dropped(options.file, dropped)
-    if options.file and options.file.resolve() == options.corpus.resolve():
-        warn(
-            "Each question will find itself. `question-study duplicates FILE` lists the groups within a file."
-        )
-    answers = matcher._answer([query.text for query in queries], options.top, options.confident)
+    if options.threshold is not None:
+        matcher.threshold = check_threshold(options.threshold)
+    # A row with the id and the text of a row of the corpus is that row, and no duplicate of it.
+    rows = {(entry.id, entry.title): n for n, entry in enumerate(matcher._entries)}
+    selves = [rows.get((query.id, query.title), -1) if has_ids else -1 for query in queries]
+    answers = matcher._answer(queries, options.top, options.confident, selves)
     if options.csv:
         print_csv([["query_id", "query", "has_duplicate", "id", "text", "score", "probability"]])
     for query, (matches, has_duplicate) in zip(queries, answers, strict=True):
@@ -112,7 +119,9 @@ def _print_matches(query: Entry, matches: list[dict], has_duplicate: bool, confi
 def duplicates(options: Namespace) -> None:
     with reading(options, options.file):
         matcher = _matcher(options, options.file)
-    groups = matcher._groups()
+    if options.pairs:
+        return _print_pairs(options, matcher._pairs(options.threshold))
+    groups = matcher._groups(options.threshold)
     rows = [(number, *each.values()) for number, group in enumerate(groups, 1) for each in group]
     if options.json:
         print(*(json.dumps({"questions": group}) + "\n" for group in groups), sep="", end="")
@@ -120,7 +129,24 @@ def duplicates(options: Namespace) -> None:
         print_csv([("group", "id", "text"), *rows])
     elif rows:
         print_table(["group", "id", "question"], rows)
-    complain(f"{len(groups):,} groups hold {len(rows):,} of the {len(matcher._entries):,} questions.")
+    complain(
+        f"{len(groups):,} groups hold {len(rows):,} of the {len(matcher._entries):,} questions. --pairs lists more."
+    )
+
+
+def _print_pairs(options: Namespace, pairs: list[dict]) -> None:
+    rows = [
+        (pair["probability"], *(cell for each in pair["questions"] for cell in each.values()))
+        for pair in pairs
+    ]
+    if options.json:
+        print(*(json.dumps(pair) + "\n" for pair in pairs), sep="", end="")
+    elif options.csv:
+        print_csv([("probability", "id", "text", "other_id", "other_text"), *rows])
+    elif rows:
+        print_table(
+            ["probability", "id", "question", "id", "question"], [(f"{p:.2f}", *rest) for p, *rest in rows]
+        )
 
 
 def learn(options: Namespace) -> None:
@@ -156,11 +182,16 @@ def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:
     if key != "sbert_model" or (options.set and not model):
         raise StudyError(f"--set {options.set}: the one setting of `{options.command}` is sbert_model=MODEL.")
     entries = read_entries(corpus, dropped := Counter[str](), options.bodies)
-    from question_study.serving.for_duplicates import matcher_over
+    from question_study.serving.for_duplicates import QuestionMatcher
 
-    matcher = matcher_over(entries, options.name, options.workspace, model, options.bodies)
-    _say_run(matcher.name, matcher._run)
-    if note := matcher._where_from(corpus):
+    matcher = QuestionMatcher(entries, find_workspace(options.workspace), options.name, model, options.bodies)
+    models = matcher._models
+    run = models.run or (models.judged_by if isinstance(models.judged_by, Run) else None)
+    _say_run(
+        f"the run {run.name}" if run else "the published judge" if models.judged_by else "the encoder alone",
+        run,
+    )
+    if note := models.note(corpus, options.bodies):
         warn(note)
     _say_dropped(corpus, dropped)
     return matcher
@@ -171,12 +202,8 @@ def _check_top(options: Namespace) -> None:
         raise StudyError(f"--top {options.top}: it must be at least 1.")
 
 
-def _say_run(name: str | None, run: Run | None) -> None:
-    complain(
-        f"Answered by the run {name}."
-        if name
-        else "Answered by the encoder alone, as no run has a matcher for it."
-    )
+def _say_run(who: str, run: Run | None) -> None:
+    complain(f"Answered by {who}.")
     if run and run.origin == "sample":
         warn(FROM_SAMPLE)
 

@@ -30,30 +30,51 @@ def run(options: Namespace) -> None:
 
 
 def train(options: Namespace) -> None:
-    from question_study.runs import beginning
+    from lib import records, storage
+    from question_study.runs import beginning, runner
     from question_study.runs.inputs import study_of
     from question_study.sharing import upgrade
 
-    if (run := _plan(options).prepare()).is_imported:
+    if (run := runner.prepared(_plan(options))).is_received:
         upgrade.bring_up_to_date(run)
-    study = study_of(run)
-    for name in options.methods:
-        for seed, seconds in study.tagging.train_only(name).items():
-            if os.environ.get("RANK", "0") == "0":
+    study, is_first = study_of(run), os.environ.get("RANK", "0") == "0"
+    methods = [_task_and_name(method) for method in options.methods]
+    for task, name in methods:
+        for seed, seconds in getattr(study, task).train_only(name).items():
+            if is_first:
                 print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
-    if options.name and os.environ.get("RANK", "0") == "0":  # so that `tag --name` finds it
-        beginning.begin(run, whole=False, say=lambda _: None).tagging.scores(*options.methods)
+    if options.name and is_first and not run.is_published:  # so that `tag --name` finds it
+        with storage.lock(run.folder):
+            study, kept = beginning.begin(run, whole=False, quietly=True), len(records.earlier(run.folder))
+            for task, name in methods:
+                getattr(study, task).results(name)
+        for place in records.earlier(run.folder)[: -kept or None]:
+            print(f"The model that this replaced is kept in {place}.")
         print(f"Recorded in the run {run.name}.")
+
+
+def _task_and_name(method: str) -> tuple[str, str]:
+    """`best` is the tagger, and `matching:best` the matcher."""
+    from lib import definitions
+
+    task, _, name = method.partition(":")
+    if name and task in definitions.TASKS:
+        return task, name
+    return next((task for task in definitions.TASKS if method in definitions.names(task)), "tagging"), method
 
 
 def fetch(options: Namespace) -> None:
     from question_study.files import downloads, models
-    from question_study.runs.planning import Plan, Request
+    from question_study.runs.planning import GLOVE_SIZES, Plan, Request
 
     plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
     if options.only == "banking77":
         downloads.fetch(BANKING, plan.raw)
         print("BANKING77 is in place, and the next run of notebook 10 on the real data uses it.")
+        return
+    if options.only == "glove":
+        downloads.fetch([f"glove-{size}" for size in GLOVE_SIZES], plan.raw)
+        print("All four sizes of GloVe are in place, and the next run of notebook 06 compares them.")
         return
     if options.only != "pairs":
         models.fetch(models_of(plan.settings, plan.tasks), print)
@@ -67,14 +88,19 @@ def fetch(options: Namespace) -> None:
 def lab(options: Namespace) -> None:
     from question_study.course.edition import copy_notebooks
     from question_study.runs.notebooks import kernel_environment, write_kernel
+    from question_study.runs.opening import existing_run
     from question_study.runs.run import COURSE_MARKER, TASK_INPUTS
 
     workspace = find_workspace(options.workspace)
-    last = find_run(workspace, options.name)
+    last = existing_run(workspace, options.name, options.data)
     folder, lacking = "notebooks", set(TASK_INPUTS) - set(last.tasks if last else TASK_INPUTS)
     if (workspace / COURSE_MARKER).exists():
         copy_notebooks(workspace / folder, {"solution"})
     else:
+        if last and not last.tasks:
+            raise StudyError(
+                f"{last.name} was imported without its data. Import it again with --questions or --pairs."
+            )
         if last and lacking:  # copies without the other task's cells, so that Run All works
             folder += f"/{last.tasks[0]}-only"
         copy_notebooks(workspace / folder, lacking)
@@ -83,7 +109,7 @@ def lab(options: Namespace) -> None:
         if last
         else "There is no run yet: the first notebook starts one."
     )
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
+    command = [sys.executable, "-P", "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
     command.append(f"--LabApp.default_url=/lab/tree/{folder}")
     write_kernel((jupyter := workspace / "results" / ".jupyter") / "kernels", {})
     environment = os.environ | kernel_environment(workspace, last.name if last else None)
@@ -127,7 +153,7 @@ def publish(options: Namespace) -> None:
 def course(options: Namespace) -> None:
     from question_study.course.edition import write_edition
 
-    written = write_edition(options.folder)
+    written = write_edition(options.folder, options.name)
     print(
         f"Wrote {len(written)} notebooks to {options.folder / 'notebooks'}. Any that were there are untouched."
     )
@@ -175,16 +201,19 @@ def cache(options: Namespace) -> None:
     elif not options.target:
         raise StudyError(f"`cache {options.action}` needs a FILE.")
     else:
-        from question_study.sharing import exports
+        from question_study.sharing import exports, imports
 
         path = Path(options.target)
         if options.action == "export":
-            exports.export_run(_last_run(options), path)
-            print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB.")
+            contents = exports.export_run(_last_run(options), path, options.with_questions)
+            print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB. {contents}")
         else:
-            with reading(options, options.pairs):
-                imported = exports.import_run(path, workspace, options.name, options.pairs, options.data)
-            print(f"Imported the run {imported.name}. Open it with `question-study lab`.")
+            files = {"questions": options.questions, "pairs": options.pairs}
+            with reading(options, *files.values()):
+                imported = imports.import_run(path, workspace, options.name, files, options.data)
+            print(
+                f"Imported the run {imported.name}.{' Open it with `question-study lab`.' * bool(imported.tasks)}"
+            )
             if (report := imported.folder / "report" / "index.html").exists():
                 print(f"Figures: {imported.figures}\nReport:  {report}")
             else:

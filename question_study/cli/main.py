@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import errno
 import gc
 import re
 import signal
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from lib import StudyError, StudyWarning
-from question_study import DISK_FULL, NotebookFailed
+from question_study import DISK_FULL, NotebookFailed, is_full_disk
 from question_study.cli import answers, commands, terminal
 from question_study.files.readers.hints import ROLES
 from question_study.runs.settings import PROFILES
@@ -39,8 +38,10 @@ def parser() -> argparse.ArgumentParser:
         return sub
 
     run = command("run", "run the notebooks, computing what isn't cached")
-    train = command("train", "train taggers into the cache, also under `accelerate launch`")
-    train.add_argument("methods", nargs="+", metavar="METHOD")
+    train = command("train", "train methods into the cache, also under `accelerate launch`")
+    train.add_argument(
+        "methods", nargs="+", metavar="METHOD", help="`best` is the tagger, and `matching:best` the matcher"
+    )
     learn = command("learn", "make a tagger or a matcher from your own file, with no notebook")
     learn.add_argument("--quick", action="store_true", help="train no encoder")
     for sub in (run, train):
@@ -63,9 +64,16 @@ def parser() -> argparse.ArgumentParser:
     fetch = command("fetch", "download data and models now, for a machine that goes offline")
     fetch.add_argument("--profile", choices=PROFILES, default="laptop")
     fetch.add_argument(
-        "--only", choices=("pairs", "models", "banking77"), help="only this; BANKING77 comes only so"
+        "--only",
+        choices=("pairs", "models", "banking77", "glove"),
+        help="only this; `glove` is all four sizes",
     )
-    command("lab", "open JupyterLab on the last run; further options go to JupyterLab")
+    lab = command(
+        "lab", "open JupyterLab on the last run, or on --name reference; other options go to JupyterLab"
+    )
+    lab.add_argument(
+        "--data", type=Path, metavar="DIR", help="for a published run: read its data here, and download none"
+    )
 
     inspect = command("inspect", "say what a file holds and which rows would be dropped")
     inspect.add_argument("file", type=Path, metavar="FILE")
@@ -82,10 +90,14 @@ def parser() -> argparse.ArgumentParser:
         sub.add_argument("--confident", action="store_true", help="only those that reach the threshold")
     duplicates = command("duplicates", "list the groups of duplicates within a file")
     duplicates.add_argument("file", type=Path, metavar="FILE")
+    duplicates.add_argument("--pairs", action="store_true", help="list the likeliest pairs, and not groups")
     match.add_argument(
         "--corpus", type=Path, required=True, metavar="FILE", help="the questions to search in"
     )
     for sub in (match, duplicates):
+        sub.add_argument(
+            "--threshold", type=float, metavar="P", help="the probability from which it is a duplicate"
+        )
         sub.add_argument("--bodies", action="store_true", help="read the bodies too, not only the titles")
         sub.add_argument(
             "--set", metavar="sbert_model=MODEL", help="another encoder, such as a multilingual one"
@@ -111,6 +123,12 @@ def parser() -> argparse.ArgumentParser:
     )
     cache.add_argument(
         "--pairs", type=Path, metavar="FILE", help="for import: your copy of the question pairs"
+    )
+    cache.add_argument(
+        "--questions", type=Path, metavar="FILE", help="for import: your copy of the questions"
+    )
+    cache.add_argument(
+        "--with-questions", action="store_true", help="for export: put your own files' text in too"
     )
     cache.add_argument("--data", type=Path, metavar="DIR", help="for import: a folder that holds them")
     for sub in (run, train, learn, inspect, tag, match, duplicates, cache):
@@ -157,16 +175,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Interrupted. The same command goes on from here.", 130)
     except BrokenPipeError:  # as in `| head`
         terminal.silence(sys.stdout)
-    except StudyError as error:
-        return _fail(f"error: {error}", 2)
-    except NotebookFailed as error:
-        return _fail(f"error: {error}", 1)
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search("allocate memory|out of memory", str(error)):
-            raise
-        return _fail("error: out of memory. Lower a size with --set; --dry-run lists the settings.", 1)
-    except OSError as error:
-        return _fail(f"error: {DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else error}", 2)
+    except Exception as error:
+        if is_full_disk(error):
+            return _fail(f"error: {DISK_FULL}", 2)
+        if isinstance(error, StudyError | OSError | NotebookFailed):
+            return _fail(f"error: {error}", 1 if isinstance(error, NotebookFailed) else 2)
+        if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+            return _fail("error: out of memory. Lower a size with --set; --dry-run lists the settings.", 1)
+        raise
     finally:
         signal.signal(signal.SIGTERM, usual)
     return 0

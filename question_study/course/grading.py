@@ -15,7 +15,7 @@ from lib import StudyError
 from lib.definitions import NOTEBOOKS
 from question_study.course.checks import CHECKS, CORRECT
 
-MISSING = "Not handed in."
+MISSING, UNNAMED = "Not handed in.", "(unnamed)"
 
 
 def grade(folder: Path, seconds: float) -> dict[str, tuple[dict[str, str], list[str]]]:
@@ -27,8 +27,8 @@ def grade(folder: Path, seconds: float) -> dict[str, tuple[dict[str, str], list[
     found: dict[str, tuple[dict[str, str], list[str]]] = defaultdict(
         lambda: (dict.fromkeys(CHECKS, MISSING), [])
     )
-    for path in files:
-        (verdicts, notes), (answers, fault) = found[student(path)], _examined(folder / path, seconds)
+    for path, name in students(files).items():
+        (verdicts, notes), (answers, fault) = found[name], _examined(folder / path, seconds)
         notes += [f"{path.name}: {fault}"] if fault else []
         for name, verdict in answers.items():
             if verdicts[name] not in (MISSING, verdict):
@@ -37,12 +37,31 @@ def grade(folder: Path, seconds: float) -> dict[str, tuple[dict[str, str], list[
     return dict(found)
 
 
+def students(files: list[Path]) -> dict[Path, str]:
+    """Whose each file is. A folder around all of them is no student if there are several within it."""
+    depth = 0
+    while len({path.parts[depth] for path in files}) == 1 and all(
+        len(path.parts) > depth + 1 for path in files
+    ):
+        inner = {student(Path(*path.parts[depth + 1 :])) for path in files}
+        if len(inner) == 1 and not all(
+            len(path.parts) > depth + 2 and path.parts[depth + 1] != "notebooks" for path in files
+        ):
+            break
+        if UNNAMED in inner:
+            break
+        depth += 1
+    return {path: student(Path(*path.parts[depth:])) for path in files}
+
+
 def student(path: Path) -> str:
-    """The name of the student's folder, or else the file's without the lesson's."""
+    """The name of the student's folder, or else the file's without the lesson's and a course site's numbers."""
     if len(path.parts) > 1 and path.parts[0] != "notebooks":
         return path.parts[0]
     lessons = "|".join(re.escape(lesson.stem) for lesson in NOTEBOOKS.glob("*.ipynb"))
-    return re.sub(rf"({lessons})(-\d+| \(\d+\))?", "", path.stem, flags=re.I).strip(" -_.") or "(unnamed)"
+    if from_a_site := re.match(r"([^_]+)_(?:LATE_)?(\d{3,})_\d{3,}_", path.stem):  # name, user and file
+        return f"{from_a_site[1]}_{from_a_site[2]}"
+    return re.sub(rf"({lessons})(-\d+| \(\d+\))?", "", path.stem, flags=re.I).strip(" -_.") or UNNAMED
 
 
 def _examined(path: Path, seconds: float) -> tuple[dict[str, str], str]:
@@ -50,6 +69,7 @@ def _examined(path: Path, seconds: float) -> tuple[dict[str, str], str]:
         sheet, fault = Path(scratch, ".verdicts"), ""
         command = [
             sys.executable,
+            "-P",
             "-m",
             "question_study.course.examining",
             str(path.resolve()),

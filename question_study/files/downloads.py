@@ -4,6 +4,7 @@ import csv
 import hashlib
 import shutil
 import sys
+import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterable
@@ -18,7 +19,7 @@ ASSUMED_SPEED = 5_000_000  # bytes a second: an ordinary home connection
 @dataclass(frozen=True)
 class File:
     name: str
-    address: str  # a URL, or with no checksum a Kaggle handle
+    address: str  # a URL, or a Kaggle handle
     size: int  # bytes: exact beside a checksum, otherwise an upper estimate
     by_hand: str
     checksum: str = ""  # "algorithm:digest"
@@ -28,7 +29,7 @@ class File:
 
     @property
     def saved_as(self) -> str:
-        return self.name + (".gz" if self.address.endswith(".gz") else "")
+        return self.name.removesuffix(".gz") + ".gz" if self.address.endswith(".gz") else self.name
 
 
 def _stacksample(name: str, size: int, header: str, rows: int) -> File:
@@ -61,7 +62,17 @@ def _banking(split: str, size: int, sha256: str) -> File:
     return File(name, url, size, f"download {url} as {name}", f"sha256:{sha256}", (f"banking77/{split}.csv",))
 
 
+def _crawl(commit: str) -> File:
+    name, url = (
+        "stackoverflow-2018.tar.gz",
+        f"https://codeload.github.com/glouwa/StackOverflowTopicClustering/tar.gz/{commit}",
+    )
+    aliases = (f"StackOverflowTopicClustering-{commit}.tar", "stackoverflow-2018.tar")
+    return File(name, url, 70_000_000, f"download {url} as {name}", aliases=aliases)
+
+
 FILES = {
+    "crawl": _crawl("3f6732c8f0adc4a6a88d2a53c970e52799ca9111"),
     "questions": _stacksample(
         "Questions.csv", 1_930_000_000, "Id,OwnerUserId,CreationDate,ClosedDate,Score,Title,Body", 1_264_216
     ),
@@ -132,7 +143,7 @@ def fetch(names: Iterable[str], folder: Path, say: Callable[[str], None] = print
             folder.mkdir(parents=True, exist_ok=True)
             # Inside the folder, so that the checked file gets its name by a rename on one disk.
             with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
-                download = _from_url if file.checksum else _from_kaggle
+                download = _from_kaggle if file.rows else _from_url
                 saved = download(file, Path(staging)).replace(folder / file.saved_as)
         except Exception as error:  # the libraries, the disk and a damaged zip raise errors of every type
             cause = " ".join(str(error).split()) or type(error).__name__
@@ -148,9 +159,13 @@ def _from_url(file: File, staging: Path) -> Path:
     import pooch  # slow to import, as is kagglehub, and most runs download nothing
 
     pooch.get_logger().setLevel("WARNING")  # it would name the staging folder
-    return Path(
-        pooch.retrieve(file.address, file.checksum, file.name, staging, progressbar=sys.stderr.isatty())
+    got = pooch.retrieve(
+        file.address, file.checksum or None, file.name, staging, progressbar=sys.stderr.isatty()
     )
+    if not file.checksum:  # an error page, or half an archive, must not get the file's name
+        with tarfile.open(got) as archive:
+            archive.getmembers()
+    return Path(got)
 
 
 def _from_kaggle(file: File, staging: Path) -> Path:

@@ -15,7 +15,7 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from lib import StudyError, storage
-from question_study import DISK_FULL, NotebookFailed
+from question_study import DISK_FULL, NO_SPACE, NotebookFailed
 from question_study.runs import notebooks
 from question_study.runs.status import STATUS_VARIABLE
 
@@ -134,10 +134,10 @@ def _explained(
         return error
     first_line = error.source.strip().partition("\n")[0]
     where = f"{name}, cell {error.cell_index + 1} (`{first_line}`)"
+    if NO_SPACE.search(error.evalue):
+        return StudyError(f"{where}: {DISK_FULL}")
     if error.ename in ("StudyError", "TooLittleData"):
         return StudyError(f"{where}: {error.evalue}")
-    if "[Errno 28]" in error.evalue or "No space left" in error.evalue:
-        return StudyError(f"{where}: {DISK_FULL}")
     if "MemoryError" in error.ename or "can't allocate memory" in error.evalue:
         return NotebookFailed(f"{where}: out of memory. Try {remedy}.")
     return NotebookFailed(f"{where}: {error.ename}: {error.evalue}\nThe traceback is in {failed}")

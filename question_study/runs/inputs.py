@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from lib import StudyError, records
+from lib import StudyError, keys, records
 from lib.cache import Cache, Entry
-from lib.data import SPLITS, Pairs, Questions, WordVectors
+from lib.data import SPLITS, LazyVectors, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
 from lib.precision import precision_on
 from lib.study import Study
+from question_study.files import crawl
 from question_study.files.readers import read_questions, reading_with
+from question_study.models.duplicates.splits import alike_splits
 from question_study.runs import forecast, preparation
-from question_study.runs.manifest import recorded_facts
 from question_study.runs.run import BANKING, SOURCES, Run, Source, choose_device
 from question_study.runs.settings import Settings
 from question_study.runs.status import StepReporter
-from question_study.sharing.imported import ImportedCache
+from question_study.sharing import experiments, identities
 
 STACKSAMPLE_ROWS = 1_264_216
 GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
@@ -110,6 +110,16 @@ class Inputs:
     def pairs(self) -> dict[str, Pairs]:
         return self._pairs("matching")
 
+    @property
+    def alike_pairs(self) -> dict[str, Pairs]:
+        """The splits of notebook 10, each with its share of the large clusters."""
+        return self._alike_pairs("matching")
+
+    @_remembered("seed")
+    def _alike_pairs(self, task: str) -> dict[str, Pairs]:
+        rows, titles = self.pair_rows.drop(columns="split"), self.entry(task).about["titles"]
+        return alike_splits(rows, titles, self.settings["corpus"], self.settings["seed"])
+
     @_remembered()
     def _questions(self, task: str) -> dict[str, Questions]:
         table = pd.read_parquet(self.entry(task) / "questions.parquet")
@@ -170,6 +180,16 @@ class Inputs:
             return f"{count:,} StackSample questions"
         return f"{count:,} Stack Overflow questions (not StackSample)"
 
+    def is_as_published(self, task: str) -> bool:
+        return self.run.origin == "real" and identities.are_published(self, task)
+
+    def is_public(self) -> bool:
+        """Whether the questions are known to be Stack Overflow's or the sample's. `--data` may hold anything."""
+        if self.run.origin != "real":
+            return self.run.origin == "sample"
+        ids = {key for part in self.questions.values() for key in part.table["id"]}
+        return abs(self.facts("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
+
     def adaptations(self) -> list[str]:
         """How the data fell short of the settings, and which rows were dropped."""
         notes, settings = [], self.settings
@@ -178,6 +198,8 @@ class Inputs:
             dropped = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
             sizes = ", ".join(f"{facts['splits'].get(split, 0):,} {split}" for split in SPLITS)
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
+            if self.run.origin == "real" and not self.run.is_imported:
+                notes[-1] += f" These are {'' if self.is_as_published(task) else 'not '}the published run's."
             if task == "tagging" and len(facts["tags"]) < settings["tags"]:
                 notes.append(f"Only {len(facts['tags'])} tags are used often enough to be learned.")
             if task == "tagging" and len(facts["tags"]) <= 5:
@@ -215,7 +237,7 @@ class Inputs:
             return self._from_file(task, "vectors")
         if self.settings["vectors"] == "glove":
             return self.glove(task, self.settings["dimension"])
-        return self.derived(task, self.settings["dimension"])
+        return self._derived(task, self.settings["dimension"], self.cache.precision())
 
     def every_glove(self, task: str) -> list[WordVectors]:
         """Those of Stanford's sizes that the run has, smallest first."""
@@ -225,7 +247,11 @@ class Inputs:
         return self._from_file(task, f"glove-{dimension}")
 
     def derived(self, task: str, dimension: int) -> WordVectors:
-        return self._derived(task, dimension, self.cache.precision())
+        """They are derived only when a step reads them."""
+        encoder = Pretrained(self.settings["small_model"])
+        making = keys.key(preparation.derive_vectors, encoder, self._texts(task), sources=SOURCES)
+        read = partial(self._derived, task, dimension, self.cache.precision())
+        return LazyVectors(read, name=_derived_name(encoder, dimension), dimension=dimension, digest=making)
 
     @_remembered("small_model")
     def _derived(self, task: str, dimension: int, precision: str) -> WordVectors:
@@ -234,9 +260,8 @@ class Inputs:
             f"derived vectors, {task}", preparation.derive_vectors, encoder, texts
         )
         whole = WordVectors.load(entry.folder)
-        family = "MiniLM" if "MiniLM" in encoder.name else encoder.name
         return WordVectors(
-            f"{family}-derived {dimension}-d", whole.words, np.array(whole.matrix[:, :dimension])
+            _derived_name(encoder, dimension), whole.words, np.array(whole.matrix[:, :dimension])
         )
 
     def whole_vectors(self, name: str) -> WordVectors:
@@ -260,12 +285,15 @@ class Inputs:
         )
 
 
+def _derived_name(encoder: Pretrained, dimension: int) -> str:
+    return f"{'MiniLM' if 'MiniLM' in encoder.name else encoder.name}-derived {dimension}-d"
+
+
 def study_of(
     run: Run, on_use: Callable[[Entry], None] = lambda entry: None, is_running: bool = False
 ) -> Study:
-    device, inherited = choose_device(run.device), records.read(run.folder)["inherited"]
-    folder = run.workspace / "data" / "cache"
+    device, recorded = choose_device(run.device), records.read(run.folder)
+    folder, inherited = run.workspace / "data" / "cache", recorded["inherited"]
     cache = Cache(folder, device, lambda: precision_on(device), SOURCES, StepReporter(), on_use, inherited)
-    if run.is_imported and (made_in := [f["precision"] for f in recorded_facts(run) if "precision" in f]):
-        cache = ImportedCache(**vars(cache), made_in=statistics.mode(made_in))
-    return Study(Inputs(run, cache, run.settings, {}), cache, is_running)
+    step = experiments.serving(cache, recorded["experiments"])
+    return Study(Inputs(run, cache, run.settings, {}), cache, is_running, step)

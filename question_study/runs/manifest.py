@@ -87,7 +87,7 @@ def describe(study: Study) -> None:
     for task in run.tasks:
         name, entry = TASK_INPUTS[task], inputs.entry(task)
         counts = {key: entry.about[key] for key in ("read", "dropped", "splits")}
-        data[name] |= {"label": inputs.label(task), **counts}
+        data[name] |= {"label": inputs.label(task), "is_as_published": inputs.is_as_published(task), **counts}
     first = run.settings["seed"]
     processor: dict = getattr(torch.cpu, "get_capabilities", dict)()  # which older versions of torch lack
     with editing(run) as content:

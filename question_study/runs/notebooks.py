@@ -34,6 +34,8 @@ KEEP_MEMORY = {
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+# The current folder comes last, so a reader's modules are found, and a `lib` of their own hides nothing.
+LAUNCH = "import sys, ipykernel.kernelapp as app; sys.path.append(''); app.launch_new_instance()"
 
 
 def select(
@@ -101,7 +103,7 @@ def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
 
 def write_kernel(folder: Path, variables: dict[str, str]) -> None:
     """Make the kernel `python3` in `folder`: this very Python, with these variables set."""
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    argv = [sys.executable, "-P", "-c", LAUNCH, "-f", "{connection_file}"]
     escaped = {name: value.replace("$", "$$") for name, value in variables.items()}  # Jupyter fills in $NAME
     spec = {"argv": argv, "env": escaped, "display_name": "Python 3", "language": "python"}
     storage.write_json(folder / "python3" / "kernel.json", spec)

@@ -1,27 +1,43 @@
 """`open_study`: from a run's name to a `Study`, whichever version made the run."""
 
 import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
+
+import psutil
 
 from lib import StudyError, definitions, display
 from lib.study import Study
 from question_study.runs import manifest
 from question_study.runs.inputs import study_of
-from question_study.runs.planning import Plan, Request
-from question_study.runs.run import find_run, find_workspace
+from question_study.runs.planning import Plan, Request, is_published
+from question_study.runs.run import Run, find_run, find_workspace, name_meant
 from question_study.runs.settings import RunSettings
 from question_study.runs.status import under_runner
-from question_study.sharing import upgrade
+from question_study.sharing import published, upgrade
 
 
-def open_study(name: str | None = None, workspace: str | os.PathLike | None = None) -> Study:
-    """Open a run: the one named, or the last one, or else a new one with the default profile."""
+def open_study(
+    name: str | None = None,
+    workspace: str | os.PathLike | None = None,
+    *,
+    data: str | os.PathLike | None = None,
+) -> Study:
+    """Open a run: the one named, or the last one, or else a new one with the default profile.
+
+    `reference` is the published run. Its data is downloaded if it is missing, unless the folder `data` has it.
+    """
     if defining := definitions.DEFINING.get():
         return defining.study
-    folder = find_workspace(workspace)
-    if not (run := find_run(folder, name)):
-        run = Plan(Request(folder)).prepare()
+    say = partial(print, file=sys.stdout if _in_a_kernel() else sys.stderr)
+    folder = find_workspace(workspace, _notebook() if _in_a_kernel() else None)
+    if not (run := existing_run(folder, name, Path(data) if data else None, say)):
+        run = Plan(Request(folder)).prepare(say)
         run.save()
+        run.make_last()
     display.configure()
     if manifest.read(run.folder).get("identity") not in (None, manifest.identity(study_of(run))):
         raise StudyError(
@@ -30,6 +46,39 @@ def open_study(name: str | None = None, workspace: str | os.PathLike | None = No
         )
     upgrade.bring_up_to_date(run)
     run.settings = RunSettings(run.settings)
-    return (
-        study_of(run, partial(manifest.note_step, run), is_running=True) if under_runner() else study_of(run)
-    )
+    if under_runner():
+        return study_of(run, partial(manifest.note_step, run), is_running=True)
+    say(f"Opened the {'published ' * run.is_published}run {run.name} in the workspace {folder}.")
+    return study_of(run)
+
+
+def existing_run(
+    workspace: Path, name: str | None, data: Path | None = None, say: Callable[[str], None] = print
+) -> Run | None:
+    """As `find_run`, but a published run is made ready."""
+    if is_published(workspace, meant := name_meant(workspace, name)) and not under_runner():
+        run = published.opened(workspace, meant, data, say=say)
+        if not name_meant(workspace, None):
+            run.make_last()
+        return run
+    if data:
+        raise StudyError("A folder of data is given here only for a published run, as with --name reference.")
+    return find_run(workspace, name)
+
+
+def _in_a_kernel() -> bool:
+    return "ipykernel" in sys.modules and bool(sys.modules["IPython"].get_ipython())
+
+
+def _notebook() -> Path | None:
+    """The notebook that papermill or nbconvert is executing, unless it is an installed one.
+
+    JupyterLab starts a kernel in its notebook's folder, and these start it wherever they were called.
+    """
+    with suppress(psutil.Error):
+        parent = psutil.Process(os.getppid())
+        for path in (
+            Path(parent.cwd(), part).resolve() for part in parent.cmdline() if part.endswith(".ipynb")
+        ):
+            return None if path.parent == definitions.NOTEBOOKS else path
+    return None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from lib import StudyError, storage
+from lib import StudyError, records, storage
 from lib.keys import plain_digest
-from question_study.files import downloads
+from question_study.files import crawl, downloads
 from question_study.files.readers import (
     Hints,
     check_named_columns,
@@ -23,18 +23,20 @@ from question_study.files.readers.dump import duplicate_links, links_file
 from question_study.files.readers.locating import locate
 from question_study.runs.run import (
     BANKING,
+    PUBLISHED_RUNS,
     SAMPLE,
-    STORED_PIECES,
     TASK_INPUTS,
     Run,
     Source,
     find_run,
+    folder_of,
     stored_run,
 )
 from question_study.runs.settings import load_settings
 
 GLOVE_SIZES = (50, 100, 200, 300)
 TEXT_FILES = ("questions", "tags", "pairs")
+CRAWLED = ("crawl", "pairs")
 THOROUGH_RUN = "thorough-run"  # results/thorough holds what was published
 
 
@@ -50,6 +52,7 @@ class Request:
     changes: Sequence[str] = ()
     device: str = "auto"
     hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
+    is_published: bool = False  # the data and settings of a published run, and nothing else
 
 
 class Plan:
@@ -59,10 +62,8 @@ class Plan:
         self.request, self.raw = request, request.workspace / "data" / "raw"
         if request.data and not request.data.is_dir():
             raise StudyError(f"--data {request.data}: there is no such folder.")
-        if request.name is not None:
-            check_name(request.name)
-            if request.workspace / "results" / request.name.lower() == STORED_PIECES:
-                raise StudyError(f"--name {request.name}: only `publish` writes there. Choose another name.")
+        if request.name is not None and not request.is_published:
+            check_name(request.name, request.workspace)
         if request.vectors:
             source_files(request.vectors)  # refuses a file that is missing, or isn't data
         with reading_with(request.hints):
@@ -70,7 +71,9 @@ class Plan:
                 source_files(path)
             self.pairs = request.pairs or _linked_dump(request.questions)
         self.own = bool(request.questions or request.pairs)
-        downloaded = all(downloads.find(name, self.raw) for name in TEXT_FILES)
+        downloaded = any(
+            all(downloads.find(name, self.raw) for name in each) for each in (TEXT_FILES, CRAWLED)
+        )
         self.profile = request.profile or ("laptop" if self.own or request.data or downloaded else "sample")
         self.settings = load_settings(self.profile, request.changes)
         self.is_sample = self.profile == "sample" and not (self.own or request.data)
@@ -85,10 +88,15 @@ class Plan:
             raise StudyError(
                 "GloVe comes in 50, 100, 200 and 300 dimensions. Others need --set vectors=derived."
             )
-        self.needed = [*(() if self.own else TEXT_FILES), *[glove] * needs_glove]
+        self.texts = () if self.own else self._text_files()
+        self.needed = [*self.texts, *[glove] * needs_glove]
         self.to_fetch: list[str] = []
         if request.profile and not (request.data or self.own or self.is_sample):
-            self.to_fetch = [*TEXT_FILES, *(f"glove-{size}" for size in GLOVE_SIZES if needs_glove)]
+            others = (
+                [f"glove-{size}" for size in GLOVE_SIZES] * needs_glove if self.profile == "paper" else []
+            )
+            is_lacking = not all(downloads.find(name, self.raw) for name in self.needed)
+            self.to_fetch = [*self.needed, *others, *BANKING * is_lacking]
         elif missing := [name for name in self.needed if not downloads.find(name, self.folder)]:
             files = "; ".join(
                 line.partition(":")[0] for line in downloads.describe(missing, self.folder)[:-1]
@@ -98,37 +106,75 @@ class Plan:
         with reading_with(request.hints):
             check_named_columns(path for name, path in self.paths().items() if name in TEXT_FILES)
 
+    def _text_files(self) -> tuple[str, ...]:
+        """The crawl, unless `paper` asks for StackSample, or the folder holds questions of the user's choice."""
+        table, has_crawl = (downloads.find(name, self.folder) for name in ("questions", "crawl"))
+        if table and self.request.is_published:
+            return (
+                CRAWLED
+                if (has_crawl or not self.request.data) and not crawl.begins_as_published(table)
+                else TEXT_FILES
+            )
+        if table or (self.profile == "paper" and not (self.request.data and has_crawl)):
+            return TEXT_FILES
+        return CRAWLED if has_crawl or not self.request.data else TEXT_FILES
+
     @property
     def tasks(self) -> list[str]:
         return [task for task, source in TASK_INPUTS.items() if not self.own or source in self.paths()]
 
-    def prepare(self, say: Callable[[str], None] = print) -> Run:
+    def prepare(self, say: Callable[[str], None] = print, adding: bool = False) -> Run:
+        """With `adding`, a run on the user's files may get its other task."""
         request = self.request
         if self.to_fetch:
             downloads.fetch(self.to_fetch, self.raw, say)
         if not self.is_sample:
             downloads.check_in_place(self.needed, self.folder, say)
-        sources = self._sources()
+        sources = self._sources(self.paths() | self._cut(say))
         origin = "own" if self.own else "real"
         if "questions" in sources and sources["questions"].digest == _hashed(SAMPLE / "Questions.csv").digest:
             origin = "sample"
         run = Run(request.workspace, "", self.profile, self.settings, origin, sources, request.device)
         run.name = request.name or self._name(run)
         earlier = stored_run(run.workspace, run.name)
-        if earlier and _texts(earlier) != _texts(run) and _places(earlier) != _places(run):
+        if earlier and adding and earlier.origin == origin:
+            earlier.sources = {name: source for name, source in earlier.sources.items() if name in sources}
+            is_other = any(
+                s.digest != sources[n].digest and s.path != sources[n].path
+                for n, s in earlier.sources.items()
+                if n in TEXT_FILES
+            )
+        else:
+            is_other = bool(earlier and _texts(earlier) != _texts(run) and _places(earlier) != _places(run))
+        if earlier and is_other and not request.is_published:
             kind = "other" if earlier.origin == "sample" or origin != "sample" else "real"
             raise StudyError(f"{run.folder} holds a run on {kind} data. Give this run another --name.")
         return run
 
+    def _cut(self, say: Callable[[str], None]) -> dict[str, Path]:
+        """The published run's questions and rows of Quora's, unless the run has other questions anyway."""
+        if self.own or self.is_sample:
+            return {}
+        paths = self.paths()
+        if "crawl" in self.texts:
+            paths["questions"] = crawl.questions_in(downloads.find("crawl", self.folder), self.raw, say)  # type: ignore[arg-type]
+        with reading_with(self.request.hints):
+            if self.profile != "paper" and crawl.begins_as_published(paths["questions"]):
+                paths["pairs"] = crawl.first_pairs(paths["pairs"], self.raw)
+        return paths
+
     def paths(self) -> dict[str, Path]:
         request = self.request
-        paths = {name: downloads.find(name, self.folder) for name in ("questions", "pairs") if not self.own}
+        paths = {
+            name: downloads.find(name, self.folder) for name in ("questions", "pairs") if name in self.texts
+        }
         if self.own:
             paths = {
                 "questions": request.questions,
                 "pairs": self.pairs,
             }
-        paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in GLOVE_SIZES}
+        sizes = [self.settings["dimension"]] if request.is_published else GLOVE_SIZES
+        paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in sizes}
         paths |= {name: downloads.find(name, self.folder) for name in BANKING if not self.own}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
 
@@ -146,11 +192,11 @@ class Plan:
     def _hints(self) -> Hints:
         return self.request.hints
 
-    def _sources(self) -> dict[str, Source]:
+    def _sources(self, paths: dict[str, Path]) -> dict[str, Source]:
         memo = self.request.workspace / "data" / "cache" / "file-hashes.json"
         known = storage.read_json(memo, {})
         sources = {}
-        for name, path in self.paths().items():
+        for name, path in paths.items():
             where = str(path.resolve())
             hints = self.request.hints if name in TEXT_FILES else Hints()
             digest, stamp = known.get(key := f"{name} {where} {hints}", ("", []))
@@ -181,7 +227,7 @@ class Repeat(Plan):
         self.request, self.run, self.raw, self.to_fetch = request, run, request.workspace / "data" / "raw", []
         self.profile, self.settings, self.is_sample = run.profile, run.settings, run.origin == "sample"
         self.own = True
-        run.device = request.device
+        run.device, self.texts = request.device, ()
 
     def paths(self) -> dict[str, Path]:
         return {name: Path(source.path or "the imported run") for name, source in self.run.sources.items()}
@@ -195,6 +241,11 @@ class Repeat(Plan):
 
 def plan_for(request: Request) -> Plan:
     """With nothing but a name, that run is repeated; with nothing at all, so is an imported one."""
+    workspace, name = request.workspace, request.name
+    if is_published(workspace, name) and request == Request(
+        workspace, name, data=request.data, device=request.device
+    ):
+        return Plan(published_request(workspace, str(name), request.data, request.device))
     if request == Request(request.workspace, request.name, device=request.device):
         earlier = stored_run(request.workspace, request.name) if request.name else find_run(request.workspace)
         if earlier and (request.name or earlier.is_imported):
@@ -202,9 +253,22 @@ def plan_for(request: Request) -> Plan:
     return Plan(request)
 
 
-def check_name(name: str) -> None:
-    if name.lower() == "reference":
-        raise StudyError("--name reference: only `publish` writes the reference run. Choose another name.")
+def published_request(workspace: Path, name: str, data: Path | None, device: str) -> Request:
+    """A folder of data need be named only once."""
+    earlier = records.read(folder_of(workspace, name)).get("copy_of", {}).get("data")
+    data = data or (Path(earlier) if earlier and Path(earlier).is_dir() else None)
+    return Request(workspace, name, PUBLISHED_RUNS[name], data, device=device, is_published=True)
+
+
+def is_published(workspace: Path, name: str | None) -> bool:
+    return name in PUBLISHED_RUNS and folder_of(workspace, str(name)).name != name
+
+
+def check_name(name: str, workspace: Path) -> None:
+    if is_published(workspace, name.lower().removesuffix("-copy")):
+        raise StudyError(
+            f"--name {name}: that is a published run, whose data and settings are fixed. Choose another name."
+        )
     if not re.fullmatch(r"\w[\w.-]{0,80}", name) or name == "last-run.txt":
         raise StudyError(f"--name {name}: use letters, digits, dots, dashes and underscores.")
 

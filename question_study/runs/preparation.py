@@ -44,7 +44,7 @@ def draw_questions(
     ranked = sorted(counts, key=lambda tag: (-counts[tag], tag))
     # In a small set, a tag with a handful of uses can be neither learned nor scored.
     frequent = set(ranked[: min(n_tags, max(10, sum(count >= 5 for count in counts.values())))])
-    covered = [row for row, tags in enumerate(tag_lists) if frequent.intersection(tags)]
+    covered = [row for row, tags in enumerate(tag_lists) if frequent.intersection(tags) or not tags]
     drawn = np.random.default_rng(seed).permutation(covered)[:limit]
     chosen = set(drawn.tolist())
     read = len(tag_lists)

@@ -1,9 +1,10 @@
-"""What to tell a user whose saved model is damaged or out of date."""
+"""What to tell a user whose saved model is damaged."""
 
 import shlex
 from pathlib import Path
 
 from lib import storage
+from question_study.runs.run import PUBLISHED, PUBLISHED_RUNS
 
 MADE_BY = {"tagger": ("questions", "04"), "matcher": ("pairs", "05"), "detector": ("pairs", "10")}
 
@@ -11,12 +12,25 @@ MADE_BY = {"tagger": ("questions", "04"), "matcher": ("pairs", "05"), "detector"
 def making_again(model: Path) -> str:
     """The command that made this folder of a run, as a sentence."""
     run, name = storage.read_json(model.parent / "run.json"), model.parent.name
+    if model.is_relative_to(PUBLISHED / "reference"):
+        return "It is part of question-study, so install that again."
     if not (run and model.name in MADE_BY):
         return "It belongs to no run here, so copy it again from where it was made."
     source, notebook = MADE_BY[model.name]
-    if not (path := run["sources"].get(source, {}).get("path")):
-        return f"It was imported, and `question-study cache import FILE --name {name}` brings it back."
-    if run["origin"] != "own" or (model.parent / "notebooks").is_dir():
-        return f"`question-study run --name {name} --only {notebook}` writes it again."
-    quick = " --quick" * (run["settings"].get("best_recipe") == "frozen")
-    return f"`question-study learn --{source} {shlex.quote(path)} --name {name}{quick}` writes it again."
+    given = run["sources"].get(source, {})
+    if name.removesuffix("-copy") in PUBLISHED_RUNS and name.endswith("-copy"):
+        method = {"tagger": "best", "matcher": "matching:best", "detector": "best-detector"}[model.name]
+        command = ["train", method, "--name", name.removesuffix("-copy")]
+    elif not all(each["path"] for each in run["sources"].values()):
+        command = ["cache", "import", "FILE", "--name", name]
+    elif run["origin"] != "own" or (model.parent / "notebooks").is_dir():
+        command = ["run", "--name", name, "--only", notebook]
+    else:
+        hints, settings = given.get("hints", {}), run["settings"]
+        command = ["learn", f"--{source}", given.get("path", "FILE"), "--name", name]
+        command += ["--quick"] * (
+            settings["best_recipe"] == "frozen" if source == "questions" else not settings["panel_models"]
+        )
+        command += [f"--encoding={hints['encoding']}"] if hints.get("encoding") else []
+        command += [f"--column={role}={','.join(names)}" for role, names in hints.get("columns", {}).items()]
+    return f"`question-study {shlex.join(command)}`, with any --set and --workspace that it had, writes it again."

@@ -35,7 +35,9 @@ SOURCES = {
     "question_study.serving": [*MODELS, *DETECTOR, *sorted((PACKAGE / "serving").glob("*.py"))],
 }
 WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_RUN"
-COURSE_MARKER = ".student-edition"
+COURSE_MARKER, LAST_RUN = ".student-edition", "last-run.txt"
+PUBLISHED_RUNS = {"reference": "laptop", "thorough": "thorough"}  # with their profiles
+IMPORTED = "export"  # among a run's sources, one without a file
 BANKING = ("banking77-train", "banking77-test")
 TASK_INPUTS = {"tagging": "questions", "matching": "pairs"}
 
@@ -81,12 +83,13 @@ class Run:
     sources: dict[str, Source]  # "questions", "pairs", "vectors", "glove-50" to "glove-300", and BANKING
     device: str = "auto"
     filled_in: frozenset[str] = frozenset()  # settings that the version that made the run didn't have
+    place: str = ""  # its folders' name while it is being made, if it must not touch the run of its name
 
     published_pieces = STORED_PIECES
 
     @property
     def folder(self) -> Path:
-        return self.workspace / "results" / self.name
+        return folder_of(self.workspace, self.place or self.name)
 
     @property
     def pieces(self) -> Path:
@@ -94,7 +97,7 @@ class Run:
 
     @property
     def figures(self) -> Path:
-        return self.workspace / "figures" / self.name
+        return self.workspace / "figures" / self.folder.name
 
     @property
     def tasks(self) -> list[str]:
@@ -104,8 +107,19 @@ class Run:
     def is_imported(self) -> bool:
         return any(not source.path for source in self.sources.values())
 
+    @property
+    def is_published(self) -> bool:
+        return self.name in PUBLISHED_RUNS and self.folder.name.endswith("-copy")
+
+    @property
+    def is_received(self) -> bool:
+        """Then its results were made elsewhere, and are never computed again."""
+        return self.is_imported or self.is_published
+
     def content(self) -> dict[str, Any]:
-        stored = {key: value for key, value in asdict(self).items() if key not in ("workspace", "name")}
+        stored = {
+            key: value for key, value in asdict(self).items() if key not in ("workspace", "name", "place")
+        }
         for key in stored.pop("filled_in"):
             del stored["settings"][key]
         if any(source.hints for source in self.sources.values()):
@@ -116,7 +130,9 @@ class Run:
 
     def save(self) -> None:
         storage.write_json(self.folder / "run.json", self.content())
-        storage.write_text(self.workspace / "results" / "last-run.txt", self.name + "\n")
+
+    def make_last(self) -> None:
+        storage.write_text(self.workspace / "results" / LAST_RUN, self.name + "\n")
 
     @classmethod
     def from_content(cls, workspace: Path, name: str, content: dict[str, Any]) -> Run:
@@ -136,34 +152,54 @@ def models_of(settings: dict[str, Any], tasks: list[str]) -> list[str]:
     return list(dict.fromkeys([settings["small_model"], *(model for task in tasks for model in used[task])]))
 
 
-def find_workspace(given: str | os.PathLike | None = None) -> Path:
-    """The folder given; or that of the run, student edition or checkout that we are in; or the current one."""
+def find_workspace(given: str | os.PathLike | None = None, notebook: Path | None = None) -> Path:
+    """The folder given; or the nearest workspace above the notebook, or above us; or the checkout; or this folder."""
     if chosen := given or os.environ.get(WORKSPACE_VARIABLE):
         if Path(chosen).is_file():
             raise StudyError(f"The workspace {chosen} is a file, and must be a folder.")
         return Path(chosen).resolve()
     here = Path.cwd()
-    if course := next(
-        (folder for folder in (here, *here.parents) if (folder / COURSE_MARKER).exists()), None
-    ):
-        return course
+    for folder in (*(notebook.parents if notebook else ()), here, *here.parents):
+        if folder == CHECKOUT or any(
+            map(os.path.exists, (folder / COURSE_MARKER, folder / "results" / LAST_RUN))
+        ):
+            return folder
     return CHECKOUT or here
 
 
+def folder_of(workspace: Path, name: str) -> Path:
+    """A published run is opened as a copy, so that its own files are never written to."""
+    usual = workspace / "results" / name
+    is_users = (usual / "run.json").exists()  # outside a checkout, 0.2.0 let a run be named `thorough`
+    return usual.with_name(f"{name}-copy") if name in PUBLISHED_RUNS and not is_users else usual
+
+
+def records_of(name: str) -> Path:
+    return PUBLISHED / name / "records"
+
+
 def stored_run(workspace: Path, name: str) -> Run | None:
-    content = storage.read_json(workspace / "results" / name / "run.json")
+    content = storage.read_json(folder_of(workspace, name) / "run.json")
     return Run.from_content(workspace, name, content) if content else None
+
+
+def name_meant(workspace: Path, name: str | None) -> str:
+    """The name given, or else that of the last run, if there is any."""
+    last = workspace / "results" / LAST_RUN
+    return name or os.environ.get(RUN_VARIABLE) or (last.read_text("utf-8").strip() if last.is_file() else "")
 
 
 def find_run(workspace: Path, name: str | None = None) -> Run | None:
     """The named run, which must exist, or else the last one, if there is any."""
-    if name := name or os.environ.get(RUN_VARIABLE):
-        if run := stored_run(workspace, name):
-            return run
-        known = ", ".join(sorted(path.parent.name for path in workspace.glob("results/*/run.json"))) or "none"
-        raise StudyError(f"There is no run named {name} in {workspace}. Its runs: {known}.")
-    last = workspace / "results" / "last-run.txt"
-    return stored_run(workspace, last.read_text(encoding="utf-8").strip()) if last.is_file() else None
+    run = stored_run(workspace, meant) if (meant := name_meant(workspace, name)) else None
+    if run or not (name or os.environ.get(RUN_VARIABLE)):
+        return run
+    if meant in PUBLISHED_RUNS:
+        raise StudyError(
+            f"The published run has not been opened in {workspace}. `question-study lab --name {meant}` opens it."
+        )
+    known = ", ".join(sorted(path.parent.name for path in workspace.glob("results/[!.]*/run.json"))) or "none"
+    raise StudyError(f"There is no run named {meant} in {workspace}. Its runs: {known}.")
 
 
 def choose_device(wanted: str) -> str:

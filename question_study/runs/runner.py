@@ -11,7 +11,7 @@ from lib.display import duration
 from question_study.files import downloads, models
 from question_study.runs import forecast, manifest, notebooks, summary
 from question_study.runs.planning import Plan
-from question_study.runs.run import choose_device, models_of
+from question_study.runs.run import Run, choose_device, models_of
 
 
 def dry_run(plan: Plan, only: str | None) -> None:
@@ -24,17 +24,28 @@ def dry_run(plan: Plan, only: str | None) -> None:
         models_of(plan.settings, plan.tasks)
     )
     print("Downloads:", *needed or ["none"], sep="\n  ")
-    _say_time(plan, notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device))
+    if not plan.request.is_published:
+        _say_time(plan, notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device))
+
+
+def prepared(plan: Plan) -> Run:
+    from question_study.sharing import published
+
+    request = plan.request
+    if request.is_published:
+        return published.opened(request.workspace, str(request.name), request.data, request.device)
+    return plan.prepare()
 
 
 def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
     from question_study.runs import beginning, report, schedule  # slow, and a dry run needs none
 
     chosen, device = notebooks.select(only, plan.tasks, plan.profile), choose_device(plan.request.device)
-    if plan.profile in ("thorough", "paper"):
+    if plan.profile in ("thorough", "paper") and not plan.request.is_published:
         _say_time(plan, chosen, device)
-    models.fetch(models_of(plan.settings, plan.tasks), print)
-    run, jobs = plan.prepare(), jobs or schedule.jobs_for(plan.profile, device)
+    if not plan.request.is_published:
+        models.fetch(models_of(plan.settings, plan.tasks), print)
+    run, jobs = prepared(plan), jobs or schedule.jobs_for(plan.profile, device)
     guard = storage.lock(run.folder)
     try:
         guard.acquire(timeout=0)
@@ -43,10 +54,13 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         guard.acquire()
     try:
         beginning.begin(run, whole=only is None)
+        kept = len(records.earlier(run.folder))
         with manifest.editing(run) as content:
             content |= {"jobs": jobs, "threads": schedule.threads(jobs)["OMP_NUM_THREADS"]}
         schedule.execute_all(run, chosen, jobs)
         manifest.note_precision(run)
+        for place in records.earlier(run.folder)[: -kept or None]:
+            print(f"A model that this run replaced is kept in {place}.")
     finally:
         guard.release()
     for row in records.read_table(run.folder, "skipped").itertuples():
@@ -56,7 +70,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
     if run.origin == "sample":
         print(
             "\nThese scores are from the small model-written sample, and say little about the methods.\n"
-            "For the real study, run again with --profile laptop, which downloads the data, or with --data DIR."
+            "`lab --name reference` opens the real results, with no training. --profile laptop computes them again."
         )
 
 

@@ -1,16 +1,17 @@
 """A saved matcher, put to a corpus of your own: a question's duplicates, and the groups within the corpus."""
 
+import errno
 import json
 import os
+import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from lib import StudyError
 from lib.cache import Cache, Context, using
@@ -19,44 +20,39 @@ from lib.matching.search import NOTHING, Hits
 from lib.matching.sentence import LONGEST
 from question_study.files.readers import Entry, check_named_columns, read_entries, reading_with
 from question_study.files.readers.hints import checked_hints
-from question_study.models.duplicates import groups
-from question_study.models.duplicates.detector import NEIGHBOURS, Detector
-from question_study.models.duplicates.pair_reader import PairReader
+from question_study.models.duplicates import contrasts, groups
+from question_study.models.duplicates.crowding import NEIGHBOURS
+from question_study.models.duplicates.detector import Detector
 from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
 from question_study.models.reranker import Reranker
-from question_study.runs.run import SOURCES, Run, find_run, find_workspace
-from question_study.runs.settings import checked, load_settings
+from question_study.runs.run import SOURCES, find_workspace
+from question_study.serving.judges import models_for
 from question_study.serving.scripts import MULTILINGUAL, ByCharacters, knows
-from question_study.serving.texts import as_texts, check_top, cut, warn, warn_of_sample
+from question_study.serving.shared_text import SharedText, after_common_start
+from question_study.serving.texts import as_texts, check_threshold, check_top, cut, warn
 
 Matches = list[dict[str, Any]]
 Corpus = str | os.PathLike | Iterable[str]
+LISTED = 3  # pairs of each question
+WORTH_A_LOOK = 0.02  # a less likely pair is not judged a second time
 
 
 class QuestionMatcher:
     def __init__(
-        self, entries: list[Entry], workspace: Path, run: Run | None, model: str | None, bodies: bool
+        self, entries: list[Entry], workspace: Path, name: str | None, model: str | None, bodies: bool
     ) -> None:
         if not entries:
             raise StudyError("The corpus is empty. Give at least one question to search in.")
-        settings = run.settings if run else load_settings("laptop")
-        model = checked(settings, "sbert_model", str(model)) if model else settings["sbert_model"]
-        is_fitted = run and model == settings["sbert_model"] and (run.folder / "matcher").is_dir()
-        self._entries, self._bodies, self._run = entries, bodies, run if is_fitted else None
-        self._context = Context("auto", cache=Cache(workspace / "data" / "cache", "auto", sources=SOURCES))
-        self._first = LightSbert(Pretrained(model))
-        self._matcher, self._detector = (
-            Reranker(self._first),
-            Detector(self._first, PairReader(self._first.encoder, 0)),
+        self._entries, self._bodies, self._models = (
+            entries,
+            bodies,
+            models_for(workspace, name, model, bodies),
         )
-        self.has_threshold = bool(self._run and self._detector.restore(self._run.folder))
-        if bodies:  # what was learned from short questions doesn't hold for whole posts
-            self._detector.network = None
-        elif self._run:
-            self._matcher.panel = [LightSbert(Pretrained(member)) for member in settings["panel_models"]]
-            self._matcher.load(self._run.folder / "matcher")
-        self.name, self.threshold = self._run.name if self._run else None, self._detector.threshold
+        self._cache = Cache(workspace / "data" / "cache", "auto", sources=SOURCES)
+        self._judge, self._first = self._models.judge, self._models.judge.first
+        self._shared = SharedText(entry.text for entry in entries)
+        self.name, self.threshold = self._models.run and self._models.run.name, self._judge.threshold
         self.dropped: dict[str, int] = {}  # rows of the corpus file that were left out, by reason
 
     def match(self, question: str, top: int = 5, confident: bool = False) -> Matches:
@@ -67,18 +63,18 @@ class QuestionMatcher:
         return self.match_many([question], top, confident)[0]
 
     def match_many(self, questions: Iterable[str], top: int = 5, confident: bool = False) -> list[Matches]:
-        return [matches for matches, _ in self._answer(questions, top, confident)]
+        return [matches for matches, _ in self._answer(_as_entries(questions), top, confident)]
 
     def has_duplicate(self, question: str) -> bool:
-        return self._answer([question], 1, False)[0][1]
+        return self._answer(_as_entries([question]), 1, False)[0][1]
 
-    def _answer(self, questions: Iterable[str], top: int, confident: bool) -> list[tuple[Matches, bool]]:
+    def _answer(
+        self, queries: list[Entry], top: int, confident: bool, selves: list[int] | None = None
+    ) -> list[tuple[Matches, bool]]:
+        """`selves` has each query's own row in the corpus, or `NOTHING`."""
         check_top(top)
-        if confident and self._run and not self.has_threshold:
-            raise StudyError(f"The matcher of {self.name} was saved without a threshold. {self._remedy}")
-        queries = [" ".join(question.split()) for question in cut(as_texts(questions), LONGEST)]
-        answers = []
-        for positions, scores, probabilities in zip(*self._search(queries, top), strict=True):
+        answers, own = [], np.array(selves or [NOTHING] * len(queries), int)
+        for positions, scores, probabilities in zip(*self._search(queries, top, own), strict=True):
             found = [
                 {"id": self._entries[at].id, "text": self._entries[at].title}
                 | {"score": round(float(score), 6), "probability": round(float(probability), 6)}
@@ -89,90 +85,144 @@ class QuestionMatcher:
             answers.append(((accepted if confident else found)[:top], bool(accepted)))
         return answers
 
-    def _search(self, queries: list[str], top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        hits = Hits.empty(len(queries), depth := max(min(top, len(self._entries)), NEIGHBOURS + 1))
-        probabilities, known = (
-            np.zeros_like(hits.scores),
-            np.array([self._knows(query) for query in queries], bool),
-        )
+    def _search(
+        self, queries: list[Entry], top: int, own: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        texts = self._read(queries)
+        hits = Hits.empty(len(texts), depth := max(min(top, len(self._entries)), NEIGHBOURS + 1))
+        probabilities, known = np.zeros_like(hits.scores), np.array([*map(self._knows, texts)], bool)
         if known.any():
-            asked = list(compress(queries, known))
+            asked = list(compress(texts, known))
             with using(Context("auto")):
-                first = self._indexed.first.search(asked, depth)
-                judged, ranked = self._detector.judge(asked, first), self._matcher.rerank(asked, first)
+                first = _without(self._indexed.first.search(asked, depth + 1), own[known])
+                judged = self._judge.by_cosine(first) if self._bodies else self._judge.judge(asked, first)
+                ranked = self._indexed.rerank(asked, first) if self._indexed.weights.any() else first
             hits.positions[known], hits.scores[known] = ranked
             # The same candidates stand in another order, so sorting both by position lines them up.
             order = np.take_along_axis(np.argsort(first.positions), np.argsort(ranked.positions).argsort(), 1)
             probabilities[known] = np.take_along_axis(judged.scores, order, 1)
         if not known.all():
-            hits.positions[~known], hits.scores[~known] = self._by_characters.search(
-                list(compress(queries, ~known)), depth
+            found = _without(
+                self._by_characters.search(list(compress(texts, ~known)), depth + 1), own[~known]
             )
-            probabilities[~known] = _guess(hits.scores[~known])
-        return *hits, probabilities
+            hits.positions[~known], hits.scores[~known] = found
+            probabilities[~known] = Detector(self._first).by_cosine(found).scores
+        return *hits, self._second_look(queries, self._entries, Hits(hits.positions, probabilities)).scores
 
-    def _groups(self) -> list[list[dict[str, str]]]:
-        alike = defaultdict(list)
-        for entry, text in zip(self._entries, self._texts, strict=True):
-            alike[text].append({"id": entry.id, "text": entry.title})
-        known, unknown = ([text for text in alike if self._knows(text) == wanted] for wanted in (True, False))
-        labels: dict[str, int] = {}
-        if known:
-            with using(self._context):
-                labels.update(
-                    zip(known, self._detector.index(known, self._embedded(known)).groups(), strict=True)
+    def _second_look(self, queries: list[Entry], corpus: list[Entry], hits: Hits) -> Hits:
+        """What the first look didn't see, or left out, can only lower a probability."""
+        again: dict[tuple[int, int], tuple[str, str]] = {}
+        for place in zip(
+            *np.nonzero((hits.scores > WORTH_A_LOOK) & (hits.positions != NOTHING)), strict=True
+        ):
+            ours, theirs = queries[place[0]], corpus[hits.positions[place]]
+            labels = {self._shared.parted(entry.text)[0] for entry in (ours, theirs)}
+            if ours.text == theirs.text:
+                hits.scores[place] = 1
+            elif contrasts.differ(ours.title[:LONGEST], theirs.title[:LONGEST]):
+                hits.scores[place] = groups.RULED_OUT
+            elif rests := after_common_start(*(self._shared.without(entry.text) for entry in (ours, theirs))):
+                again[place] = rests
+            elif len(labels - {""}) == 2:  # as in "Python: sort a list" and "Java: sort a list"
+                again[place] = ours.title, theirs.title
+        if again := {place: pair for place, pair in again.items() if all(map(self._knows, pair))}:
+            with using(Context("auto")):
+                lowered = self._judge.alone([(a[:LONGEST], b[:LONGEST]) for a, b in again.values()])
+            places = tuple(np.transpose([*again]))
+            hits.scores[places] = np.minimum(hits.scores[places], lowered)
+        return hits
+
+    @cached_property
+    def _alike(self) -> tuple[list[list[Entry]], Hits]:
+        """The corpus as lists of equal texts, and for each list the others that may be its duplicates."""
+        by_text = defaultdict(list)
+        for entry in self._entries:
+            by_text[entry.text].append(entry)
+        distinct = [members[0] for members in by_text.values()]
+        texts, hits = self._read(distinct), Hits.empty(len(distinct), NEIGHBOURS)
+        is_known = np.array([*map(self._knows, texts)], bool)
+        for rows, judge in ((is_known, self._by_meaning), (~is_known, self._by_spelling)):
+            if len(places := np.flatnonzero(rows)):
+                found = judge([texts[n] for n in places])
+                hits.positions[places] = np.where(
+                    found.positions == NOTHING, NOTHING, places[found.positions]
                 )
-        if unknown:
-            self._warn_of_script()
-            positions, scores = (
-                ByCharacters().index(unknown).search(unknown, 6).without(np.arange(len(unknown)))
-            )
-            found = groups.link(Hits(positions, _guess(scores)), np.zeros((len(unknown), 1)), 0.5, 0)
-            labels.update(zip(unknown, -1 - found, strict=True))
-        by_label: dict[int, list] = defaultdict(list)
-        for text, members in alike.items():
-            by_label[labels[text]] += members
+                hits.scores[places] = found.scores
+        return [*by_text.values()], self._second_look(distinct, distinct, hits)
+
+    def _by_meaning(self, texts: list[str]) -> Hits:
+        self._judge.index(texts, self._embedded(texts))
+        with using(Context("auto", cache=self._cache if os.access(self._cache.folder, os.W_OK) else None)):
+            return self._judge.by_cosine(self._judge.nearest()) if self._bodies else self._judge.neighbours()
+
+    def _by_spelling(self, texts: list[str]) -> Hits:
+        self._warn_of_script()
+        found = ByCharacters().index(texts).search(texts, NEIGHBOURS + 1).without(np.arange(len(texts)))
+        return Detector(self._first).by_cosine(found)
+
+    def _groups(self, threshold: float | None = None) -> list[list[dict[str, str]]]:
+        (alike, neighbours), by_label = self._alike, defaultdict[int, list](list)
+        labels = groups.link(
+            neighbours, self._judge.group_cut if threshold is None else check_threshold(threshold)
+        )
+        for members, label in zip(alike, labels, strict=True):
+            by_label[label] += map(_shown, members)
         return sorted((members for members in by_label.values() if len(members) > 1), key=len, reverse=True)
 
-    def _where_from(self, corpus: Path) -> str:
-        """A note on the probabilities, unless they were fitted to this very corpus."""
-        guess = "The probabilities are a guess from the cosine, and their threshold comes from no run."
-        if not (self._run and self.has_threshold):
-            return f"{guess} {self._remedy}"
-        if self._bodies:
-            return "With bodies, the probabilities come from the cosine alone, by a rule fitted to short questions."
-        pairs = Path(self._run.sources["pairs"].path)
-        data = {"real": "Quora's pairs", "sample": "the sample"}.get(
-            self._run.origin, pairs.name or "other pairs"
+    def _pairs(self, threshold: float | None = None) -> list[dict[str, Any]]:
+        """Those that reach the threshold. If none is given, also each question's likeliest others."""
+        (alike, (positions, probabilities)), likely = self._alike, dict[tuple[int, int], float]()
+        for row, rank in zip(*np.nonzero(positions != NOTHING), strict=True):
+            pair = min(row, positions[row, rank]), max(row, positions[row, rank])
+            likely[pair] = max(likely.get(pair, 0), float(probabilities[row, rank]))
+        least, listed = (
+            self._judge.group_cut if threshold is None else check_threshold(threshold),
+            Counter[int](),
         )
-        note = (
-            f"The threshold was chosen on {data}, not on {corpus.name}, and may be off. Fit one with `learn`."
-        )
-        return "" if pairs == corpus.resolve() else note
+        for pair in sorted(likely, key=likely.__getitem__, reverse=True):
+            listed.update(pair)
+            if likely[pair] < least and (threshold or min(listed[pair[0]], listed[pair[1]]) > LISTED):
+                del likely[pair]
+        pairs = [(1.0, *both) for first, *copies in alike for both in product([first], copies)]
+        pairs += [(probability, alike[a][0], alike[b][0]) for (a, b), probability in likely.items()]
+        return [
+            {"questions": [*map(_shown, both)], "probability": round(probability, 6)}
+            for probability, *both in sorted(pairs, key=lambda pair: -pair[0])
+        ]
 
-    @property
-    def _remedy(self) -> str:
-        own = "`question-study learn --pairs FILE --name RUN` fits one to your own pairs"
-        return f"{own}, and `question-study run --name {self.name}` adds one." if self._run else f"{own}."
+    def _read(self, entries: list[Entry]) -> list[str]:
+        return cut([self._shared.without(entry.text) for entry in entries], LONGEST)
 
     @cached_property
     def _texts(self) -> list[str]:
-        return cut([entry.text for entry in self._entries], LONGEST)
+        return self._read(self._entries)
 
     @cached_property
     def _indexed(self) -> Reranker:
-        self._matcher.index(self._texts, self._embedded(self._texts))
-        kept = self._context.cache.step("index rarity", _keep_rarity, json.dumps(self._texts))
-        self._matcher.wording.rarity = json.loads((kept / "rarity.json").read_bytes())
-        self._detector.texts, self._detector.wording = self._texts, self._matcher.wording
-        return self._matcher
+        ranker = self._models.ranker
+        self._judge.index(self._texts, self._embedded(self._texts))  # the two share their first stage
+        ranker.texts, ranker.wording = self._texts, WordingFeatures(self._texts)
+        if ranker.weights.any():
+            ranker.wording.rarity = json.loads(
+                self._kept("index rarity", _keep_rarity, json.dumps(self._texts)).read_bytes()
+            )
+        return ranker
 
     def _embedded(self, texts: list[str]) -> np.ndarray:
         """They are kept, so that a second search encodes only the query. As one string, texts are hashed far sooner."""
-        return np.load(
-            self._context.cache.step("index", _keep_vectors, self._first.encoder, json.dumps(texts))
-            / "vectors.npy"
-        )
+        return np.load(self._kept("index", _keep_vectors, self._first.encoder, json.dumps(texts)))
+
+    def _kept(self, name: str, work: Callable[..., None], *inputs: Any) -> Path:
+        """The one file of a cached step. Where the workspace can't be written to, it lasts only as long as we do."""
+        try:
+            entry = self._cache.step(name, work, *inputs)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            self._scratch = tempfile.TemporaryDirectory()
+            self._cache = Cache(Path(self._scratch.name), "auto", sources=SOURCES)
+            entry = self._cache.step(name, work, *inputs)
+        return entry / next(iter(entry.about["files"]))
 
     @cached_property
     def _by_characters(self) -> ByCharacters:
@@ -201,7 +251,7 @@ def load_matcher(
 ) -> QuestionMatcher:
     """The `best` matcher over a file or a list of questions. Its index is kept for the next time.
 
-    With no run, or another `sbert_model` than the run's, the matcher is untrained, and ranks by cosine alone.
+    With no run on real pairs, it ranks by cosine, and the published judge gives the probabilities.
     """
     matcher = _opened(corpus, name, workspace, bodies, sbert_model, encoding, columns)
     matcher._indexed  # noqa: B018
@@ -209,23 +259,15 @@ def load_matcher(
 
 
 def find_duplicates(
-    corpus: Corpus, name: str | None = None, workspace: str | os.PathLike | None = None, **options: Any
+    corpus: Corpus,
+    name: str | None = None,
+    workspace: str | os.PathLike | None = None,
+    *,
+    threshold: float | None = None,
+    **options: Any,
 ) -> list[list[dict[str, str]]]:
     """The groups of duplicates, largest first, each a list of `{"id", "text"}`. Options are `load_matcher`'s."""
-    return _opened(corpus, name, workspace, **options)._groups()
-
-
-def matcher_over(
-    entries: list[Entry],
-    name: str | None,
-    workspace: str | os.PathLike | None,
-    model: str | None,
-    bodies: bool,
-) -> QuestionMatcher:
-    folder = find_workspace(workspace)
-    matcher = QuestionMatcher(entries, folder, find_run(folder, name), model, bodies)
-    warn_of_sample(matcher._run, name)
-    return matcher
+    return _opened(corpus, name, workspace, **options)._groups(threshold)
 
 
 def _opened(
@@ -243,10 +285,22 @@ def _opened(
             check_named_columns([Path(corpus)])
             entries = read_entries(Path(corpus), dropped, bodies)
     else:
-        entries = [Entry(str(n), " ".join(text.split())) for n, text in enumerate(as_texts(corpus), 1)]
-    matcher = matcher_over(entries, name, workspace, sbert_model, bodies)
+        entries = _as_entries(corpus)
+    matcher = QuestionMatcher(entries, find_workspace(workspace), name, sbert_model, bodies)
     matcher.dropped = dict(dropped)
     return matcher
+
+
+def _as_entries(texts: Iterable[str]) -> list[Entry]:
+    return [Entry(str(n), " ".join(text.split())) for n, text in enumerate(as_texts(texts), 1)]
+
+
+def _shown(entry: Entry) -> dict[str, str]:
+    return {"id": entry.id, "text": entry.title}
+
+
+def _without(hits: Hits, own: np.ndarray) -> Hits:
+    return hits.without(np.where(own == NOTHING, -2, own))
 
 
 def _keep_vectors(folder: Path, encoder: Pretrained, corpus: str) -> None:
@@ -257,7 +311,3 @@ def _keep_rarity(folder: Path, corpus: str) -> None:
     (folder / "rarity.json").write_text(
         json.dumps(WordingFeatures(json.loads(corpus)).rarity), encoding="utf-8"
     )
-
-
-def _guess(cosines: np.ndarray) -> np.ndarray:
-    return expit(Detector.slope * cosines + Detector.intercept)

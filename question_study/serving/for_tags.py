@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from lib.data import Questions, clean
 from lib.tagging.metrics import TOP
 from question_study.files.readers import Question
 from question_study.models.joined import Joined
-from question_study.runs.run import Run, find_run, find_workspace, stored_run
-from question_study.serving.texts import as_texts, check_top, cut, warn_of_sample
+from question_study.runs.remedies import making_again
+from question_study.runs.run import Run, find_run, find_workspace
+from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn_of_sample
 
 LONGEST = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
@@ -22,9 +24,10 @@ Tags = list[dict[str, Any]]
 
 
 class QuestionTagger:
-    def __init__(self, tagger: Joined, name: str, run: Run | None) -> None:
-        self._tagger, self._run = tagger, run
-        self.name, self.threshold = name, tagger.threshold  # of the run; chosen on its validation data
+    def __init__(self, tagger: Joined, place: Path, run: Run | None) -> None:
+        self._tagger, self._place, self._run = tagger, place, run
+        self.name = run.name if run else place.parent.name  # a tagger may have been copied here alone
+        self.threshold = tagger.threshold  # chosen on its validation data
 
     def tag(self, question: str, top: int = TOP, confident: bool = False) -> Tags:
         """The most probable tags, as `{"tag", "probability"}`. The first line is read as the title.
@@ -47,7 +50,7 @@ class QuestionTagger:
             return []
         if not np.isfinite(probabilities := self._tagger.probabilities(questions)).all():
             raise StudyError(
-                "The saved tagger is damaged: its answers are not numbers. Run notebook 04 again."
+                f"{self._place} is damaged: its answers are not numbers. {making_again(self._place)}"
             )
         return [
             [
@@ -62,21 +65,26 @@ class QuestionTagger:
 def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = None) -> QuestionTagger:
     """The `best` tagger of the named run, or of the last one."""
     folder = find_workspace(workspace)
-    if name and (folder / "results" / name / "tagger").is_dir():  # also a tagger that was copied here alone
-        place, run = folder / "results" / name, stored_run(folder, name)
-    elif (run := find_run(folder, name)) and (run.folder / "tagger").is_dir():
-        place = run.folder
-    else:
-        others = sorted(path.parent.name for path in folder.glob("results/*/tagger"))
+    if not (found := model_in_service(folder, name, "tagger")):
+        run, others = (
+            find_run(folder, name),
+            sorted(path.parent.name for path in folder.glob("results/[!.]*/tagger")),
+        )
+        published = (
+            f"`question-study train best --name {run.name}` trains the published run's. "
+            if run and run.is_published
+            else ""
+        )
         raise StudyError(
-            (f"The run {run.name} has no tagger. " if run else "There is no tagger yet. ")
+            (f"The run {run.name} has no tagger. {published}" if run else "There is no tagger yet. ")
             + "`question-study learn --questions FILE --name RUN` makes one from your own file, "
             + "and `question-study run --only 04` from the study's data."
             + (f" Or choose another run with --name: {', '.join(others)}." if others else "")
         )
+    place, run = found
     warn_of_sample(run, name)
     with using(Context("auto")):
-        return QuestionTagger(Joined.load(place / "tagger"), place.name, run)
+        return QuestionTagger(Joined.load(place), place, run)
 
 
 def as_questions(texts: Iterable[str]) -> Questions:

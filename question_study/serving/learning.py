@@ -1,19 +1,23 @@
 """From a file to a saved tagger or matcher: the notebooks' `best` methods, without running a notebook."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from lib import StudyError, storage
+from lib import StudyError, definitions, records, storage
 from lib.matching import detection
 from lib.study import Study
 from question_study.files.readers.hints import checked_hints
-from question_study.runs import beginning
+from question_study.runs import beginning, keeping, manifest
+from question_study.runs.inputs import SPLIT_BY, study_of
+from question_study.runs.notebooks import ONE_TASK, PIECES
 from question_study.runs.planning import Plan, Request
-from question_study.runs.run import find_workspace
+from question_study.runs.run import TASK_INPUTS, Run, find_workspace
+from question_study.sharing import upgrade
 
 EVERY_TAG = ("tags=1000", "vectors=derived")  # so many at most; no method here reads word vectors
 QUICK = ("best_recipe=frozen", "cross_pairs=0", "panel_models=none")
@@ -44,9 +48,9 @@ def learn(
     )
     request.questions, request.pairs = (Path(path) if path else None for path in (questions, pairs))
     request.changes = (*EVERY_TAG, *QUICK * quick, *settings)
-    run, scores = Plan(request).prepare(say), {}
-    with storage.lock(run.folder):
-        study = beginning.begin(run, whole=True, say=say)
+    run, scores = Plan(request).prepare(say, adding=True), {}
+    with keeping.made_aside(run, say) as draft:
+        study = beginning.begin(draft, whole=True, say=say)
         if questions:
             scores["tagging"] = study.tagging.scores("prior", "best")[TAGGING_SCORES]
         if (
@@ -59,16 +63,58 @@ def learn(
             raise StudyError(
                 f"{pairs} is too small to learn from: {next(iter(study.matching.skipped.values()))}."
             )
+        for task in keeping.MODELS_OF.keys() - scores.keys():
+            _carry_over(task, run, draft)
     return scores
+
+
+def _carry_over(task: str, run: Run, draft: Run) -> None:
+    """What the name has learned for its other task stays with it: the models, and if they still fit, the results."""
+    latest = [keeping.latest_model(run.workspace, run.name, kind) for kind in keeping.MODELS_OF[task]]
+    if not latest[0]:
+        return
+    place, earlier = latest[0][0].parent, latest[0][1]
+    for model in filter(Path.is_dir, (place / kind for kind in keeping.MODELS_OF[task])):
+        storage.copy_folder(model, draft.folder / model.name)
+    if not earlier:
+        return
+    ours, theirs = (
+        {
+            key
+            for number, of in ONE_TASK.items()
+            if (of == task) == is_its and number not in PIECES
+            for key in definitions.parameters(number)
+        }
+        for is_its in (False, True)
+    )
+    theirs |= set(SPLIT_BY[task])
+    draft.settings = draft.settings | {key: earlier.settings[key] for key in theirs - ours}
+    source, recorded = earlier.sources.get(TASK_INPUTS[task]), records.read(place)
+    if (
+        source
+        and Path(source.path).is_file()
+        and source.refreshed().digest == source.digest
+        and all(earlier.settings[key] == draft.settings[key] for key in theirs)
+        and recorded.get("opened_with") == upgrade.opened_with(draft)
+    ):
+        draft.sources = draft.sources | {TASK_INPUTS[task]: source}
+        for file in [*place.glob(f"{task}.csv"), *place.glob(f"predictions/{task}-*")]:
+            shutil.copy(file, draft.folder / file.relative_to(place))
+        with records.editing(draft.folder) as content:
+            content[task] = recorded[task]
+    draft.save()
+    manifest.describe(study := study_of(draft))
+    with manifest.editing(draft) as content:
+        content["identity"] = manifest.identity(study)
 
 
 def _matching_scores(study: Study) -> pd.DataFrame:
     """Beside the untrained matcher, and beside the prior, which says yes to each of that one's first results."""
-    matching, task = study.matching, detection.open_task(study.matching.test)
-    fitted = matching.fitted("best-detector")
+    matching, test = study.matching, study.inputs.alike_pairs["test"]
+    fitted, task = matching.fitted("best-detector"), detection.open_task(test)
     with study.working():
         (guessed, is_right), learned = (
-            task.first(detector.index(matching.test.corpus).search(task.queries, 2))
+            task.first(detector.index(test.corpus).search(task.queries, 2))
             for detector in (fitted.but(), fitted)
         )
     answers = {

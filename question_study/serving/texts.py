@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 from lib import StudyError, StudyWarning
-from question_study.runs.run import Run
+from question_study.runs.keeping import latest_model
+from question_study.runs.run import Run, folder_of, name_meant
 
 FROM_SAMPLE = (
     "This answer is from the small model-written sample, and says little about real questions. "
@@ -28,6 +30,20 @@ def cut(texts: list[str], limit: int) -> list[str]:
 def check_top(top: int) -> None:
     if top < 1:
         raise StudyError(f"top is {top}, and must be at least 1.")
+
+
+def check_threshold(threshold: float) -> float:
+    if not 0 < threshold <= 1:
+        raise StudyError(f"The threshold is {threshold}, and must be a probability above 0 and at most 1.")
+    return threshold
+
+
+def model_in_service(workspace: Path, name: str | None, kind: str) -> tuple[Path, Run | None] | None:
+    """The saved model of the named or the last run. While a run has none, the last one that it had answers."""
+    found = latest_model(workspace, meant, kind) if (meant := name_meant(workspace, name)) else None
+    if found and found[0].parent != folder_of(workspace, meant):
+        warn(f"The run {meant} has no new {kind} yet, so its earlier one answers, from {found[0].parent}.")
+    return found
 
 
 def warn_of_sample(run: Run | None, name: str | None) -> None:

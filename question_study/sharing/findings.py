@@ -135,6 +135,7 @@ def _values(reference: Path) -> dict[str, Any]:
 
 def _scores(reference: Path, name: str, keys: list[str]) -> str:
     rows = records.read_table(reference, name).sort_values(keys[0], ascending=False, kind="stable")
+    rows = rows.drop(columns=rows.filter(regex="_(low|high)$").columns)
     numbers = rows.select_dtypes(float).map("{:.3f}".format, na_action="ignore").fillna("")
     return _table(
         rows[keys].join(numbers).rename(columns=lambda column: column.replace("_", " ").capitalize())

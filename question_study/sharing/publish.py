@@ -9,7 +9,7 @@ from lib import StudyError, pieces, storage
 from question_study.runs import manifest, notebooks
 from question_study.runs.run import Run, stored_run
 from question_study.runs.settings import load_settings
-from question_study.sharing import findings
+from question_study.sharing import findings, published
 
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
 MADE_FROM = (
@@ -33,20 +33,24 @@ def publish(run: Run, checkout: Path) -> str:
             f"Only an unchanged `laptop` or `thorough` run on the real data is published, and {run.name} isn't one. "
             "Choose with --name."
         )
-    published = (_pieces if profile == "thorough" else _reference)(run, checkout)
+    if run.is_published and profile != "thorough":
+        raise StudyError(
+            "That is the published run itself. Make a new one with --profile laptop, and publish that."
+        )
+    what = (_pieces if profile == "thorough" else _reference)(run, checkout)
     for path, text in findings.documents(checkout).items():
         storage.write_text(path, text)
-    return published
+    return what
 
 
 def _pieces(run: Run, checkout: Path) -> str:
-    """Those that the run has executed. What was published of the others stays."""
+    """Each method that is finished, and the tables of each notebook that is. What else was published stays."""
     about, stored = manifest.read(run.folder), checkout / "results" / "thorough"
     paths = [path for path in notebooks.select(profile="thorough") if path.stem in about.get("code", {})]
-    if not paths:
-        raise StudyError(f"{run.name} has finished none of the notebooks {', '.join(notebooks.PIECES)}.")
+    filled = {path: _filled(path, run, run) for path in paths}
+    count = published.write_records(run, stored / "records")
     made = {key: value for key, value in about.items() if key in MADE_FROM}
-    for path, notebook in {path: _filled(path, run, run) for path in paths}.items():
+    for path, notebook in filled.items():
         number = path.name[:2]
         tables = {table: pieces.rows_of(run.pieces, table, number) for table in pieces.TABLES}
         pieces.replace_rows(stored, number, tables)
@@ -56,13 +60,14 @@ def _pieces(run: Run, checkout: Path) -> str:
         for figure in run.figures.glob(f"{number}_*"):
             shutil.copy(figure, figures)
         notebooks.write(checkout / "notebooks" / path.name, notebook)
-    published = manifest.read(stored).get("pieces", {}) | {path.stem: made for path in paths}
+    every = manifest.read(stored).get("pieces", {}) | {path.stem: made for path in paths}
     storage.write_json(
-        stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": published}
+        stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": every}
     )
     for lock in stored.glob(".*.lock"):
         lock.unlink()
-    return f"the notebooks {', '.join(path.name[:2] for path in paths)}, with results/thorough/ and figures/thorough/"
+    whole = f" and the notebooks {', '.join(path.name[:2] for path in paths)}" if paths else ""
+    return f"{count} results{whole}, with results/thorough/ and figures/thorough/"
 
 
 def _reference(run: Run, checkout: Path) -> str:
@@ -76,6 +81,7 @@ def _reference(run: Run, checkout: Path) -> str:
         partial.mkdir()
         for path in [*run.folder.glob("*.csv"), run.folder / "manifest.json"]:
             shutil.copy(path, partial)
+        published.write_records(run, partial / "records")
     with storage.replacing(checkout / "figures" / "reference") as partial:
         shutil.copytree(run.figures, partial, ignore=shutil.ignore_patterns(".*", "edited"))
     for path, notebook in filled.items():

@@ -6,19 +6,22 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from importlib import metadata
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from lib import __version__, definitions, records, storage
+from lib.board import FACTS
 from lib.cache import ABOUT, Cache, Entry, read_entry, seal
 from lib.keys import plain_digest
 from lib.precision import native_precision
+from lib.records import Result
 from question_study.runs import manifest
 from question_study.runs.inputs import study_of
 from question_study.runs.run import TASK_INPUTS, Run, choose_device
-from question_study.sharing import FIRST_VERSION
+from question_study.sharing import FIRST_VERSION, experiments
 
 WEIGHTS = "weights.safetensors"
 # Another version of one of these may give a method another key.
@@ -44,6 +47,8 @@ def bring_up_to_date(run: Run) -> None:
                 _keep_inputs(run)
             if earlier != opened_with(run):
                 adopt(run)
+            if records.read(run.folder)["experiments"]:
+                experiments.tie(study_of(run))
         elif run.is_imported:
             adopt_entries(run, _left_by_import(run))
         else:
@@ -67,9 +72,12 @@ def adopt(run: Run) -> None:
     cache = run.workspace / "data" / "cache"
     with records.editing(run.folder) as content:
         content["opened_with"] = opened_with(run)
+        for step in (step for steps in content["experiments"].values() for step in steps):
+            step.pop("stands_for", None)
         for task in TASK_INPUTS:
             for name in content[task].keys() & definitions.names(task):
-                content[task][name] |= {"cells": content["cells"][task][name], "settings": None}
+                cells = content[task][name].get("made_by") or content["cells"][task][name]
+                content[task][name] |= {"cells": cells, "settings": None}
                 for kept in content[task][name]["results"] if task == "tagging" else ():
                     if kept["entry"] and (entry := read_entry(cache / kept["entry"])):
                         kept["entry"] = _with_todays_weights(entry).folder.name
@@ -106,8 +114,56 @@ def _with_todays_weights(entry: Entry) -> Entry:
 def inherit(run: Run, entries: Iterable[Entry]) -> None:
     """Start an imported run's records afresh, with the steps that it can't compute for lack of its files."""
     storage.remove(records.path(run.folder))
+    supplied = {name for name, source in run.sources.items() if source.path}
     with records.editing(run.folder) as content:
-        content["inherited"] = {step: found[0].folder.name for step, found in _by_step(entries).items()}
+        by_step = _by_step(entries).items()
+        content["inherited"] = {step: found[0].folder.name for step, found in by_step if step not in supplied}
+
+
+def receive(
+    run: Run, methods: dict, listed: experiments.Listed, entries: list[Entry], memory: dict | None = None
+) -> None:
+    """Record results that were made elsewhere, whose entries are in the cache: an export's, or the published ones."""
+    inherit(run, entries)
+    study, by_name = study_of(run), {entry.folder.name: entry for entry in entries}
+    study.inputs.memory.update(memory or {})
+    for board in (getattr(study, task) for task in TASK_INPUTS):
+        for name, record in methods.get(board.name, {}).items():
+            if not (
+                found := [
+                    (kept, by_name[kept["entry"]]) for kept in record["results"] if kept["entry"] in by_name
+                ]
+            ):
+                continue
+            if board.name not in run.tasks:  # a saved model needs no data
+                board.ledger.serve(name, found[0][1].folder)
+                continue
+            results = [
+                Result(
+                    name,
+                    int(kept["seed"]),
+                    entry / board.predictions,
+                    entry.folder,
+                    kept.get("facts") or {key: entry.about[key] for key in FACTS if key in entry.about},
+                    kept["rows"] if "rows" in kept else entry.about["rows"],
+                )
+                for kept, entry in found
+            ]
+            made_by = record["cells"] if run.is_published else None
+            board.ledger.file_away(name, results, key=record.get("key"), made_by=made_by)
+    with records.editing(run.folder) as content:
+        content["experiments"] = {
+            number: [*takewhile(lambda step: step["entry"] in by_name, steps)]
+            for number, steps in listed.items()
+        }
+    adopt(run)
+    if run.is_published:  # now, before the reader can save an edit to a cell
+        for board in study.boards:
+            for name, record in methods.get(board.name, {}).items():
+                if name in board.names and record["cells"] == definitions.source_digest(board.name, name):
+                    board.results(name)
+    if run.tasks:
+        experiments.tie(study)
 
 
 def adopt_entries(run: Run, entries: list[Entry]) -> None:

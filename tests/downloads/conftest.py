@@ -13,6 +13,7 @@ import pytest
 from question_study.files.downloads import FILES
 
 BODIES = {
+    "stackoverflow-2018.tar.gz": gzip.compress(bytes(10240)),  # an archive with nothing in it
     "Questions.csv": (
         b"Id,OwnerUserId,CreationDate,ClosedDate,Score,Title,Body\n"
         b'1,NA,2010,NA,0,Caf\xe9?,"<p>Two\n""lines""</p>"\n2,NA,2011,NA,0,Why?,"<p>One\nmore</p>"\n'
@@ -75,10 +76,12 @@ def server(monkeypatch, tmp_path_factory):
         monkeypatch.setitem(kaggle_env._env_to_endpoint, kaggle_env.KaggleEnv.TEST, base)
         for name, file in FILES.items():
             body = BODIES[file.saved_as]
-            local = replace(file, size=len(body), rows=2)
+            local = replace(file, size=len(body), rows=2 if file.rows else 0)
+            if not file.rows:
+                local = replace(local, address=f"{base}/{file.saved_as}")
             if algorithm := file.checksum.partition(":")[0]:
                 checksum = f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}"
-                local = replace(local, address=f"{base}/{file.saved_as}", checksum=checksum)
+                local = replace(local, checksum=checksum)
             monkeypatch.setitem(FILES, name, local)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         yield server

@@ -41,7 +41,7 @@ def test_a_complete_folder_is_left_alone(server, tmp_path):
     assert held(tmp_path) == {"Tags.csv.gz": b"x"}
 
 
-@pytest.mark.parametrize("name", ["pairs", "glove-50", "tags"])
+@pytest.mark.parametrize("name", ["pairs", "glove-50", "tags", "crawl"])
 @pytest.mark.parametrize("fault", [403, 404, 429, 503, "page", "cut"])
 def test_a_failure_leaves_nothing_and_says_what_to_do_by_hand(server, tmp_path, name, fault):
     file = FILES[name]

@@ -1,6 +1,9 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.metrics import average_precision_score, pair_confusion_matrix
 from sklearn.neural_network import MLPClassifier
 
@@ -11,6 +14,7 @@ from lib.matching.detection import average_precision
 from lib.matching.search import Hits
 from question_study.models.duplicates import groups
 from question_study.models.duplicates.pair_reader import PairReader
+from question_study.models.duplicates.splits import alike_splits
 from question_study.models.small_network import SmallNetwork
 from question_study.runs.preparation import with_clusters
 
@@ -48,15 +52,55 @@ def test_average_precision_and_pairwise_f1_equal_scikit_learns(seed):
 
     ours, theirs = random.integers(0, 9, (2, 40))
     (_, wrong), (missed, both) = pair_confusion_matrix(theirs, ours)
-    assert groups.pairwise_f1(ours, theirs) == pytest.approx(2 * both / (2 * both + wrong + missed))
+    assert groups.both_scores(ours, theirs)[0] == pytest.approx(2 * both / (2 * both + wrong + missed))
 
 
-def test_one_wrong_pair_does_not_chain_two_groups():
-    positions = np.array([[1, 2], [0, 2], [3, 1], [2, 0], [-1, -1]])
-    probabilities = np.array([[0.9, 0.1], [0.9, 0.7], [0.95, 0.6], [0.95, 0.1], [0, 0]])
-    assert groups.link(Hits(positions, probabilities), np.ones((5, 1)), 0.5, 0).tolist() == [1, 1, 3, 3, 4]
-    assert len(set(groups.link(Hits(positions, probabilities), np.ones((5, 1)), 0.3, 0))) == 2
-    assert len(set(groups.link(Hits(positions, probabilities), np.eye(5), 0.3, 0.7))) == 5
+def test_b_cubed_on_paper():
+    # Precision: 2/3, 2/3, 1/3, 1. Recall: 1, 1, 1/2, 1/2.
+    precision, recall = 2 / 3, 3 / 4
+    assert groups.both_scores([0, 0, 0, 1], [5, 5, 6, 6]) == pytest.approx(
+        (0.4, 2 / (1 / precision + 1 / recall))
+    )
+
+
+def linked(probabilities, cut):
+    positions = np.where(probabilities > 0, np.arange(len(probabilities)), -1)
+    return groups.link(Hits(positions, probabilities), cut)
+
+
+def test_one_bridge_does_not_join_two_groups_of_twenty():
+    probabilities = np.kron(np.eye(2), np.full((20, 20), 0.9)) - 0.9 * np.eye(40)
+    probabilities[0, 39] = 0.95
+    assert sorted(np.unique(linked(probabilities, 0.3), return_counts=True)[1]) in ([20, 20], [19, 21])
+
+
+def test_a_pair_that_is_ruled_out_is_not_joined_through_a_third():
+    probabilities = np.array([[0, 0.95, 0.01], [0, 0, 0.9], [0, 0, 0]])
+    assert len(set(linked(probabilities, 0.5))) == 1
+    probabilities[0, 2] = groups.RULED_OUT
+    assert linked(probabilities, 0.5).tolist() == [0, 0, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_linking_each_component_gives_what_scikit_learn_does_with_the_whole_matrix(seed):
+    random = np.random.default_rng(seed)
+    direct = np.triu(random.random((40, 40)) * (random.random((40, 40)) < 0.06), 1)
+    both = direct + direct.T
+    likeness = np.maximum(both, (both[:, :, None] * both[None]).max(axis=1))
+    theirs = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=0.5)
+    assert groups.both_scores(linked(direct, 0.5), theirs.fit_predict(1 - likeness)) == (1, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_question_or_cluster_stands_in_two_of_the_splits_that_are_alike(pair_splits, seed):
+    rows = pd.concat([pairs.rows for pairs in pair_splits.values()]).sort_index()
+    seen = [detection.clusters_of(pairs) for pairs in alike_splits(rows, [], 100, seed).values()]
+    for first, second in combinations(seen, 2):
+        assert (
+            len(first) > 100
+            and not first.keys() & second.keys()
+            and not {*first.values()} & {*second.values()}
+        )
 
 
 def test_a_small_network_answers_as_scikit_learns_does(monkeypatch):

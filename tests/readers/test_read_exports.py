@@ -68,7 +68,7 @@ def test_printed_lists(save, cell):
         save(
             "a.csv", table(["title", "tags"], ["A", cell], ["B", "[]"], ["C", "set()"], ["D", "character(0)"])
         )
-    ) == [WANTED]
+    ) == [WANTED, (), (), ()]
 
 
 @pytest.mark.parametrize(

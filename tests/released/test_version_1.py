@@ -74,16 +74,16 @@ def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys):
     match = ["match", "How do I clean a kettle?", f"--corpus={old / 'corpus.txt'}"]
     for arguments, key in [(["tag", "How do I undo a git rebase?"], "tags"), (match, "matches")]:
         capsys.readouterr()
-        assert main([*arguments, "--json", f"--workspace={workspace}"]) == 0
+        assert main([*arguments, "--json", f"--name={study.run.name}", f"--workspace={workspace}"]) == 0
         now, then = (
             json.loads(text)[key]
             for text in (capsys.readouterr().out, (old / f"{arguments[0]}.json").read_text())
         )
         kept = [{name: answer[name] for name in then[0]} for answer in now]
         assert kept == [pytest.approx(answer, abs=1e-4) for answer in then]
-        assert main([*arguments, "--confident", f"--workspace={workspace}"]) == 2
-        said = capsys.readouterr().err
-        assert "without a threshold" in said and "question-study learn" in said
+    assert main(["tag", "Why?", "--confident", f"--workspace={workspace}"]) == 2
+    said = capsys.readouterr().err
+    assert "without a threshold" in said and "question-study learn" in said
 
 
 def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_its_results(old):

@@ -55,7 +55,7 @@ def test_scores_and_the_tagger_matcher_and_detector_are_as_they_were(old, way, c
 
     def printed(*arguments):
         capsys.readouterr()
-        assert main([*arguments, "--json", f"--workspace={workspace}"]) == 0
+        assert main([*arguments, "--json", "--name=old", f"--workspace={workspace}"]) == 0
         texts = capsys.readouterr().out, (old / f"{arguments[0]}.json").read_text()
         return ([*map(json.loads, text.splitlines())] for text in texts)
 
@@ -63,7 +63,9 @@ def test_scores_and_the_tagger_matcher_and_detector_are_as_they_were(old, way, c
     for arguments, key in [(["tag", "How do I undo a git rebase?"], "tags"), (match, "matches")]:
         (now,), (then,) = printed(*arguments)
         assert now[key] == [pytest.approx(answer, abs=1e-4) for answer in then[key]]
-    assert lib.load_matcher(["Is tea hot?"], "old", workspace).has_threshold
+    saved = json.loads((old / "results/old/detector/detector.json").read_text())
+    assert lib.load_matcher(["Is tea hot?"], "old", workspace).threshold == saved["threshold"]
+    assert lib.find_duplicates(["Is tea hot?", "Why?", "Is tea hot?"], "old", workspace)
 
 
 def test_an_exports_networks_answer_new_questions(old, no_training):

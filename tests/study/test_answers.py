@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import lib
-from question_study.cli.main import main
 from question_study.runs.run import SAMPLE
 
 TOPICS = {
@@ -28,16 +27,6 @@ POSTS = [
     ("h", "Почему небо голубое", ""),
     ("i", "Why is the sky blue?", "Asking for a friend."),
 ]
-
-
-@pytest.fixture
-def ask(capsys):
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        assert main([*map(str, arguments)]) == code
-        return capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -69,7 +58,10 @@ def test_from_a_file_with_one_tag_a_question_to_confident_tags(tmp_path, ask):
 def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask, posts):
     pairs, here = SAMPLE / "quora_duplicate_questions.tsv", f"--workspace={tmp_path}"
     scores = lib.learn("mine", pairs=pairs, workspace=tmp_path, quick=True)["matching"]
-    assert scores["average_precision"]["best"] > 0.2 and scores["top1"]["best"] > scores["top1"]["untrained"]
+    assert (
+        scores["average_precision"]["best"] > scores["average_precision"]["prior"]
+        and scores["top1"]["best"] > scores["top1"]["untrained"]
+    )
     assert "threshold" not in ask("match", "Is tea hot?", f"--corpus={pairs}", here).err
     assert (
         f"chosen on {pairs.name}, not on posts.csv"
@@ -81,7 +73,8 @@ def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask,
     script += f"assert not main({line}); assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
     (tmp_path / "results" / "mine" / "detector" / "detector.json").write_text('{"format_version": 1}')
-    assert "not a whole saved detector" in ask(*line, code=2).err
+    said = ask(*line, code=2).err
+    assert "not a whole saved detector" in said and f"learn --pairs {pairs} --name mine --quick" in said
 
 
 def test_match_gives_a_verdict_and_each_querys_id(tmp_path, ask, posts):
@@ -95,7 +88,7 @@ def test_match_gives_a_verdict_and_each_querys_id(tmp_path, ask, posts):
         ("7", True, 1),
         ("9", False, 1),
     ]
-    assert lines[0]["matches"][0]["probability"] > 0.5 and "comes from no run" in said
+    assert lines[0]["matches"][0]["probability"] > 0.5 and "the published judge" in said
     rows = list(csv.DictReader(ask(*line, "--csv", "--confident").out.splitlines()))
     assert {(row["query_id"], row["id"]) for row in rows} == {("7", "a"), ("7", "c"), ("7", "d"), ("9", "")}
     assert rows[-1]["query"] == "'@Who won the war?"

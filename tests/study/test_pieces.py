@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lib import pieces, records
+import lib
+from lib import definitions, pieces, records
 from lib.tagging.tagger import Tagger
 from question_study.cli.main import main
 from question_study.runs import notebooks
 from question_study.runs.inputs import study_of
 from question_study.runs.planning import Plan, Request
-from question_study.runs.run import CHECKOUT, stored_run
-from question_study.runs.settings import load_settings
+from question_study.runs.run import CHECKOUT, SAMPLE, stored_run
 from question_study.sharing import publish
 
 
@@ -114,10 +114,10 @@ def test_a_piece_replaces_its_own_rows_and_holm_covers_all(tmp_path):
 def test_thorough_runs_the_pieces_and_keeps_clear_of_what_is_published(capsys):
     assert [path.name[:2] for path in notebooks.select(profile="thorough")] == ["11", "12", "13", "14"]
     assert main(["--profile=sample", "--name=thorough", "--dry-run"]) == 2
-    assert "only `publish` writes there" in capsys.readouterr().err
+    assert "a published run" in capsys.readouterr().err
 
 
-def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command):
+def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command, monkeypatch, no_training):
     sizes = (
         "questions=150 tags=10 corpus=30 close_seeds=1 long_epochs=1 network_epochs=0.5 finetune_epochs=1 "
     )
@@ -133,10 +133,28 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     for path in ("results/reference", "results/thorough", "notebooks"):
         shutil.copytree(CHECKOUT / path, tmp_path / "clone" / path)
     shutil.copy(CHECKOUT / "README.md", tmp_path / "clone")
-    run.profile, run.settings, run.origin = "thorough", load_settings("thorough"), "real"
+    run.profile, run.origin = "thorough", "real"
+    monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
+    (unfinished,) = tmp_path.glob("data/cache/tagger-lstm-level-shuffled-*/")
+    shutil.rmtree(unfinished)
     with publish.manifest.editing(run) as about:
         about["code"] = {"14_beyond": about["code"]["14_beyond"]}
     publish.publish(run, tmp_path / "clone")
     for table, source in {"beyond": run.pieces, "claims": CHECKOUT / "results/thorough"}.items():
         published = records.read_table(tmp_path / "clone/results/thorough", table)
         pd.testing.assert_frame_equal(published, records.read_table(source, table))
+
+    # Another machine goes on from each method that was finished.
+    monkeypatch.setattr("question_study.runs.run.PUBLISHED", tmp_path / "clone" / "results")
+    monkeypatch.setattr("question_study.runs.planning.load_settings", lambda *_: dict(run.settings))
+    study = lib.open_study("thorough", tmp_path / "other", data=SAMPLE)
+    for number, task, method in [("12", "tagging", "bert"), ("13", "matching", "ranking-loss")]:
+        board = getattr(definitions.execute(number, study, True).module, task)
+        wanted = records.read_table(run.pieces, task).query("method == @method and split == 'test'")
+        assert board.results(method)[0].facts["published"] and board.quality(method).value == pytest.approx(
+            wanted.iloc[-1]["recall_at_5" if task == "tagging" else "top1"], abs=1e-6
+        )
+    steps = [
+        step["name"] for step in records.read(study.run.folder)["experiments"]["11"] if step["stands_for"]
+    ]
+    assert steps[-1] == "tagger lstm-level" and "tagger attention" in steps

@@ -1,5 +1,6 @@
 """The committed reference run, and the pages that quote it."""
 
+import json
 import re
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 from taught import defined
 
 from lib import pieces, records
+from question_study.files import crawl
 from question_study.runs import notebooks
-from question_study.runs.run import CHECKOUT, STORED_PIECES
-from question_study.sharing import findings, publish
+from question_study.runs.run import CHECKOUT, STORED_PIECES, Run, records_of
+from question_study.sharing import experiments, findings, publish, published
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 
@@ -39,6 +41,23 @@ def test_the_reference_run_has_every_claim_and_real_data():
         .str.contains("model-written")
         .any()
     )
+
+
+def test_the_published_records_are_small_and_were_made_by_todays_cells():
+    index = json.loads((records_of("reference") / "index.json").read_text())
+    assert not published.edited(Run(CHECKOUT, "reference", "laptop", {}, "real", {})), "publish a new run"
+    assert index["experiments"].keys() == {"01", "02", "03", "05", "06", "10"}
+    assert all(experiments.is_current(n, step) for n, steps in index["experiments"].items() for step in steps)
+    assert sum(path.stat().st_size for path in records_of("reference").parent.rglob("*.*")) < 15e6
+
+
+def test_the_published_records_hold_numbers_only_for_the_listed_questions():
+    for path in records_of("reference").glob("*.npz"):
+        with np.load(path) as file:
+            assert all(array.dtype.kind in "biuf" for array in file.values())
+    with np.load(records_of("reference") / "ids.npz") as ids:
+        assert {*ids["tagging test"].astype(str)} < {*crawl.ids()} and len(crawl.ids()) == 30_000
+        assert all((each > 0).all() for each in ids.values())
 
 
 def test_the_stored_pieces_hold_the_reports_encoders():

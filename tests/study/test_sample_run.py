@@ -18,10 +18,10 @@ from safetensors.numpy import load_file, save
 from taught import defined
 
 import lib
+from lib import definitions
 from question_study.cli.main import main
 from question_study.runs import manifest, notebooks, report
 from question_study.runs.run import CHECKOUT, SAMPLE, stored_run
-from question_study.runs.settings import load_settings
 from question_study.sharing import publish
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
@@ -264,7 +264,9 @@ def test_an_export_serves_a_processor_with_another_precision(
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: made_in == "float32")
     assert main(["cache", "import", str(export), f"--workspace={tmp_path}"]) == 0
     study = lib.open_study(workspace=tmp_path)
-    assert study.cache.precision() != made_in and study.defined("06", "glove_trained")()
+    assert study.cache.precision() != made_in
+    swept = definitions.execute("06", study, True).module.trials.values()
+    assert {trial.facts["precision"] for trial in swept} == {made_in}
     assert study.tagging.results("bert")[0].facts["precision"] == made_in
 
 
@@ -284,19 +286,31 @@ def test_an_import_that_does_not_fit_says_so(export, tmp_path, capsys, monkeypat
 
 
 def test_an_import_writes_nothing_outside_the_cache(export, tmp_path):
-    with zipfile.ZipFile(tmp_path / "odd.zip", "w") as odd:
-        odd.writestr("export.json", zipfile.ZipFile(export).read("export.json"))
+    with zipfile.ZipFile(shutil.copy(export, tmp_path / "odd.zip"), "a") as odd:
         for name in ("../escaped", "cache/../escaped", "cache/step/../../escaped", "cache/step/../escaped"):
             odd.writestr(name, "x")
-    assert main(["cache", "import", str(tmp_path / "odd.zip"), f"--workspace={tmp_path / 'in'}"]) == 0
+    assert (
+        main(
+            [
+                "cache",
+                "import",
+                str(tmp_path / "odd.zip"),
+                f"--workspace={tmp_path / 'in'}",
+                f"--data={tmp_path}",
+            ]
+        )
+        == 0
+    )
     assert not [*tmp_path.rglob("escaped")]
 
 
-def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path):
+def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path, monkeypatch):
     run = stored_run(workspace, "sample")
     with pytest.raises(lib.StudyError, match="real data"):
         publish.publish(run, tmp_path)
-    run.settings, run.origin = load_settings("laptop"), "real"
+    run.origin = "real"
+    monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
+    monkeypatch.setattr(publish.published, "write_records", lambda *_: 0)  # test_published.py has those
     (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\n")
     publish.publish(run, tmp_path)
     readme, lesson = (

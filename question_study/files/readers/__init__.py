@@ -5,7 +5,7 @@ from lib.markup import plain_text
 from .dump import is_dump
 from .hints import Hints, reading_with
 from .inspection import inspect_file, source_files
-from .pair_rows import Entry, Pair, read_corpus, read_entries, read_pairs
+from .pair_rows import Entry, Pair, names_its_rows, read_corpus, read_entries, read_pairs, read_qids
 from .question_rows import Question, read_questions
 from .tables import check_named_columns
 from .vectors import read_vectors
@@ -18,10 +18,12 @@ __all__ = [
     "check_named_columns",
     "inspect_file",
     "is_dump",
+    "names_its_rows",
     "plain_text",
     "read_corpus",
     "read_entries",
     "read_pairs",
+    "read_qids",
     "read_questions",
     "read_vectors",
     "reading_with",

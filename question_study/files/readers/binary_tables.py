@@ -1,5 +1,6 @@
 """Rows of a workbook or a Parquet file. Their libraries are slow to import, so they load on use."""
 
+import json
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,30 @@ def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
         limits.check_unpacked(path, sum(g.total_byte_size for g in groups), on_disk(path).stat().st_size)
         header = file.schema_arrow.names
         used = [header[n] for places in find_columns(header).values() for n in places]
+        tags = [header[n] for n in find_columns(header).get("tags", ())]
+        classes = _class_names(file.schema_arrow.metadata, tags) if len(tags) == 1 else {}
         yield header
         for batch in file.iter_batches(batch_size=64, columns=used, use_threads=False):
             for record in batch.to_pylist():
+                record |= {name: _named(record[name], names) for name, names in classes.items()}
                 yield _checked(path, [record.get(name) for name in header])
+
+
+def _class_names(metadata: dict | None, columns: list[str]) -> dict[str, list[str]]:
+    """The hub stores a label as a number, and the names beside the schema."""
+    features = json.loads((metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    found = {}
+    for column in columns:
+        match features.get(column):
+            case {"names": names} | {"feature": {"names": names}} | [{"names": names}]:
+                found[column] = names
+    return found
+
+
+def _named(label: Any, names: list[str]) -> list[str] | None:
+    """-1 stands for a row that has not been labelled."""
+    numbers = label if isinstance(label, list) else [label]
+    return None if None in numbers or -1 in numbers else [names[number] for number in numbers]
 
 
 def workbook_rows(path: Path) -> Iterator[Sequence[Any]]:

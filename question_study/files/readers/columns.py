@@ -10,13 +10,14 @@ HEADER_WITHIN = 50  # rows
 
 # Earlier names win. Case, spaces and punctuation don't count.
 NAMES = {
-    "id": ("id", "questionid", "postid", "postlink", "qid", "idx"),
+    "id": ("issuekey", "number", "iid", "id", "questionid", "postid", "postlink", "qid", "idx"),
     "title": ("title", "questiontitle", "posttitle", "question", "summary"),
     "body": ("body", "questionbody", "postbody", "bodymarkdown", "text", "content", "description"),
     "tags": ("tags", "questiontags", "tag", "tagname", "labels", "label", "category", "intent"),
     "question1": ("question1", "sentence1", "text1", "q1"),
     "question2": ("question2", "sentence2", "text2", "q2"),
     "is_duplicate": ("isduplicate", "duplicate", "label"),
+    "qid1": ("qid1",),
     "qid2": ("qid2",),
     "questions": ("questions",),  # the hub's `quora` nests both questions in one column
 }
@@ -39,8 +40,8 @@ def positions(name: str, header: Sequence[Any]) -> list[int]:
     return []
 
 
-def find_columns(header: Sequence[Any]) -> dict[str, list[int]]:
-    """The positions of each role's columns."""
+def find_columns(header: Sequence[Any], is_nested: bool = False) -> dict[str, list[int]]:
+    """The positions of each role's columns. Inside JSON, a lone `text` is more likely a part of a record than one."""
     named = hints().get("columns", {})
     found = {role: [n for name in names for n in positions(name, header)] for role, names in named.items()}
     found = {role: places for role, places in found.items() if places}
@@ -52,9 +53,10 @@ def find_columns(header: Sequence[Any]) -> dict[str, list[int]]:
         not_here = "label" if role == ("tags" if of_pairs else "is_duplicate") else None
         if name := next((name for name in NAMES[role] if name in stems and name != not_here), None):
             found[role] = [n for n, stem in enumerate(stems) if stem == name]
-    # In `text,label` the text is the whole question. Beside any other column, it may be only the body.
+    # In `text,label` or `id,text` the text is the whole question. Beside any other column, it may be only the body.
     others = {n for n, name in enumerate(spelled) if name}.difference(*found.values())
-    if found.keys() - {"id"} == {"body", "tags"} and not others and spelled[found["body"][0]] == "text":
+    is_alone = found.keys() - {"id", "tags"} == {"body"} and not others and ("tags" in found or not is_nested)
+    if is_alone and spelled[found["body"][0]] == "text":
         found["title"] = found.pop("body")
     return found
 

@@ -41,7 +41,7 @@ def inspect_file(path: Path, head: int) -> dict[str, Any]:
 def _has_tags(path: Path) -> bool:
     dropped: Counter[str] = Counter()
     try:
-        return bool(next(read_questions(path, dropped)))
+        return any(question.tags for question in read_questions(path, dropped))
     except StudyError as error:
         if isinstance(error, NoTags) or dropped["no tags"]:
             return False

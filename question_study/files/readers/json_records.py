@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from .decoding import text_blocks
 from .locating import file_format
 
 LIST = 0  # in a place, the step into a list, or to records that stand under their ids
+API_KEYS = {"link", "is_answered", "last_activity_date", "creation_date", "owner"}
+_columns = partial(find_columns, is_nested=True)
 GAP = re.compile(r"[\s\ufeff\x1a]*")
 
 
@@ -34,10 +37,10 @@ def json_records(files: list[Path], dropped: Counter[str]) -> Iterator[Any]:
                 len(first) > 1 and not is_page and _is_record(value) and not _transposed(value)
             )
             if as_lines and not is_page and not isinstance(value, list):
-                yield value
+                yield _unescaped(value)
             else:
                 escaped = is_page and "total_count" not in value  # Stack Exchange's, and not GitHub's
-                yield from (_unescaped(item) if escaped else item for item in _records(value, dropped))
+                yield from (_unescaped(item, escaped) for item in _records(value, dropped))
 
 
 def _records(document: Any, dropped: Counter[str]) -> list[Any]:
@@ -50,7 +53,7 @@ def _records(document: Any, dropped: Counter[str]) -> list[Any]:
 
     def rank(place: tuple) -> tuple[bool, int, bool]:
         keys = list({key for item in places[place] if isinstance(item, dict) for key in item})
-        return "tags" in find_columns(keys), header_score(keys), LIST in place
+        return "tags" in _columns(keys), header_score(keys), LIST in place
 
     best = max(map(rank, places))
     chosen = {place: None for place in places if rank(place) == best}
@@ -72,7 +75,7 @@ def _candidates(value: Any, place: tuple, outer_id: Any = None) -> Iterator[tupl
         if rows := _transposed(value):
             yield from _candidates(rows, place)
             return
-        columns = find_columns(list(value))
+        columns = _columns(list(value))
         if is_record := _is_record(value):
             yield place, value if "id" in columns or outer_id is None else value | {"id": outer_id}
             if "tags" in columns and "items" not in value:
@@ -81,7 +84,7 @@ def _candidates(value: Any, place: tuple, outer_id: Any = None) -> Iterator[tupl
             steps, key_id = ((LIST,), key) if re.search(r"\d", key) else ((key,), value.get("id"))
             for inner, item in _candidates(part, (*place, *steps), key_id):
                 # What has a title may only wrap the records, as a milestone does its issues.
-                is_tagged = isinstance(item, dict) and "tags" in find_columns(list(item))
+                is_tagged = isinstance(item, dict) and "tags" in _columns(list(item))
                 if not is_record or (LIST in inner[len(place) :] and (is_tagged or LIST not in place)):
                     yield inner, item
 
@@ -89,10 +92,10 @@ def _candidates(value: Any, place: tuple, outer_id: Any = None) -> Iterator[tupl
 def _is_record(value: Any) -> bool:
     def is_text(role: str, cell: Any) -> bool:
         if isinstance(cell, dict):  # rich text, or the hub's pair
-            return bool(cell.keys() & RICH_TEXT) and "title" not in find_columns(list(cell))
+            return bool(cell.keys() & RICH_TEXT) and "title" not in _columns(list(cell))
         return {*map(type, cell)} == {str} if isinstance(cell, list) else role != "questions"
 
-    columns, cells = (find_columns(list(value)), [*value.values()]) if isinstance(value, dict) else ({}, [])
+    columns, cells = (_columns(list(value)), [*value.values()]) if isinstance(value, dict) else ({}, [])
     return any(
         is_text(role, cells[columns[role][0]])
         for role in columns.keys() & {"title", "question2", "questions"}
@@ -109,7 +112,7 @@ def _transposed(value: dict) -> list[dict]:
         for name, cells in value.items()
         if isinstance(cells, list) or (isinstance(cells, dict) and all(map(str.isdigit, cells)))
     }
-    known = find_columns(list(columns))
+    known = _columns(list(columns))
     texts = next(
         ([*columns.values()][known[role][0]] for role in ("title", "question2") if role in known), []
     )
@@ -129,21 +132,27 @@ def _unrecognised(document: Any) -> list[Any]:
     return document if isinstance(document, list) else [document]
 
 
-def _unescaped(item: Any) -> Any:
-    """The API escapes the fields that are not HTML."""
-    for key in ("title", "body_markdown"):
-        if isinstance(item, dict) and isinstance(item.get(key), str):
-            item[key] = html.unescape(item[key])
+def _unescaped(item: Any, is_on_a_page: bool = False) -> Any:
+    """The API escapes the fields that are not HTML. Away from their page, its items are known by their keys."""
+    if isinstance(item, dict) and (is_on_a_page or ("question_id" in item and not API_KEYS.isdisjoint(item))):
+        item |= {
+            key: html.unescape(item[key])
+            for key in ("title", "body_markdown")
+            if isinstance(item.get(key), str)
+        }
     return item
 
 
 def _values(path: Path) -> Iterator[Any]:
     decode, text, lines = json.JSONDecoder(strict=False).raw_decode, "", 0
-    for block in chain(text_blocks(path), [None]):
+    blocks, wanted = text_blocks(path), 0
+    for block in chain(blocks, [None]):
         text, at = text + (block or ""), 0
         limits.check_in_memory(path, len(text))
-        if block is not None and len(text) > limits.FIELD:
-            continue  # one large document, which is parsed only once it is whole
+        if len(text) > limits.FIELD:  # one large document, which is parsed only once it is whole
+            text, block = _whole(path, text, blocks), None
+        elif block is not None and len(text) < wanted:
+            continue
         while (at := GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             try:
                 value, at = decode(text, at)
@@ -161,6 +170,15 @@ def _values(path: Path) -> Iterator[Any]:
                 ) from error
             yield _checked(path, value, 1)
         text, lines = text[at:], lines + text.count("\n", 0, at)
+        wanted = 3 * len(text)  # so that a long value isn't parsed again at every block
+
+
+def _whole(path: Path, start: str, blocks: Iterator[str]) -> str:
+    parts, size = [start], len(start)
+    for block in blocks:
+        parts.append(block)
+        limits.check_in_memory(path, size := size + len(block))
+    return "".join(parts)
 
 
 def _checked(path: Path, value: Any, depth: int) -> Any:

@@ -15,7 +15,7 @@ from .question_rows import is_list, read_questions
 from .tables import Record, Table, nonempty, open_table
 
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e-?\d+)?", re.I)
-BODY_CHARACTERS = 3000  # more than an encoder reads
+BODY_CHARACTERS = 9000  # more than an encoder reads, even after a long form
 UNLABELLED = ("-1", "-1.0")
 
 
@@ -46,6 +46,11 @@ def read_entries(path: Path, dropped: Counter[str], bodies: bool) -> list[Entry]
     return [Entry(row.id, row.title, fold(plain_text(row.body))[:BODY_CHARACTERS]) for row in rows]
 
 
+def names_its_rows(path: Path) -> bool:
+    """Whether its ids are the file's own, and not row numbers, which mean nothing in another file."""
+    return not is_list(table := open_table(path, Counter())) and (table.has("id") or table.has("qid2"))
+
+
 def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair]:
     """Stream the pairs in file order, and count the rows left out in `dropped`, by reason."""
     dropped = Counter() if dropped is None else dropped
@@ -69,6 +74,20 @@ def read_corpus(path: Path, dropped: Counter[str] | None = None) -> list[tuple[s
             dropped["empty question"] += 1
     dropped.update(in_table)
     return list(nonempty(path, ((key, text) for text, key in ids.items()), "questions", dropped))
+
+
+def read_qids(path: Path, texts: set[str]) -> dict[str, str]:
+    """The first `qid` of each of these questions. The file is read only until all have been met."""
+    found: dict[str, str] = {}
+    for record in (
+        () if is_dump(path) else _flat_records(open_table(path, Counter()), "question1", "question2")
+    ):
+        for side in "12":
+            if (text := fold(cell_text(record.get(f"question{side}")))) in texts:
+                found.setdefault(text, cell_id(record.get(f"qid{side}")))
+        if len(found) == len(texts):
+            break
+    return found
 
 
 def _labelled(table: Table, dropped: Counter[str]) -> Iterator[Pair]:
@@ -107,8 +126,8 @@ def _flat_records(table: Table, *columns: str) -> Iterator[Record]:
 def _unnested(record: Record) -> Record:
     """The hub's layout: `{"questions": {"id": [1, 2], "text": ["a", "b"]}}`."""
     match record.get("questions"):
-        case {"id": [_, key], "text": [first, second]}:
-            return record | {"question1": first, "question2": second, "qid2": key}
+        case {"id": [one, two], "text": [first, second]}:
+            return record | {"question1": first, "question2": second, "qid1": one, "qid2": two}
         case {"text": [first, second]} | [first, second]:
             return record | {"question1": first, "question2": second}
     return record

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lib.markup import fold
+from lib.markup import fold, plain_text
+from lib.text import TITLE_WORDS
 
 from .columns import cell_id, cell_text, header_score, spelling
 from .decoding import text_lines
 from .locating import file_format, is_txt
 from .tables import Record, Table, nonempty, open_table
-from .tags import NoTags, read_tags, tag_reader, tags_file
+from .tags import NoTags, Tags, read_tags, tag_reader, tags_file
 
 
 class Question(NamedTuple):
@@ -26,11 +27,15 @@ def read_questions(
 ) -> Iterator[Question]:
     """Stream the questions in file order, and count the rows left out in `dropped`, by reason.
 
-    Without `need_tags`, tags are not read.
+    Without `need_tags`, tags are not read, and every row that has any text comes, under its id or its number.
     """
     dropped = Counter() if dropped is None else dropped
     table = open_table(path, dropped)
-    questions = _lines(table.path) if not need_tags and is_list(table) else _rows(table, dropped, need_tags)
+    if not need_tags and is_list(table):
+        questions = _lines(table.path)
+    else:
+        table.require("title")
+        questions = (_to_learn_from if need_tags else _to_answer)(table, dropped)
     yield from nonempty(path, questions, "questions", dropped)
 
 
@@ -45,27 +50,44 @@ def _lines(path: Path) -> Iterator[Question]:
             yield Question(str(number), title, "", ())
 
 
-def _tags_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], tuple[str, ...]]:
+def _tags_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], Tags]:
     if second_file := tags_file(table):
         by_id = read_tags(second_file, dropped)
-        return lambda record: by_id.get(cell_id(record.get("id")), ())
+        return lambda record: by_id.get(cell_id(record.get("id"))) or None
     if not table.has("tags"):
         raise table.refusal("no tags column, and no Tags.csv with Id and Tag beside it", "tags", NoTags)
     name = spelling(table.names("tags")[0])  # a `label` or a `category` is one tag, with spaces or without
     return tag_reader(table, may_be_spaces=name.endswith("s") or name.startswith("tag"))
 
 
-def _rows(table: Table, dropped: Counter[str], need_tags: bool) -> Iterator[Question]:
-    table.require("title")
-    tags_of = _tags_reader(table, dropped) if need_tags else lambda record: ()
+def _to_answer(table: Table, dropped: Counter[str]) -> Iterator[Question]:
+    """A row without a title takes the start of its body. Only one that repeats with its id is left out."""
+    seen = set[int]()
+    for record in table.records:
+        key, body = (
+            cell_id(record.get("id")) or _made_up_id(table, record["row"]),
+            cell_text(record.get("body")),
+        )
+        title = fold(cell_text(record.get("title"))) or " ".join(plain_text(body).split()[:TITLE_WORDS])
+        if not title:
+            dropped["no title"] += 1
+        elif (content := hash((key, title, body))) in seen:
+            dropped["repeated row"] += 1
+        else:
+            seen.add(content)
+            yield Question(key, title, body, ())
+
+
+def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
+    tags_of = _tags_reader(table, dropped)
     seen: dict[str | int, int] = {}
     for record in table.records:
         key, tags = cell_id(record.get("id")), tags_of(record)
         title, body = fold(cell_text(record.get("title"))), cell_text(record.get("body"))
-        content = hash((title, body, tags or str(record.get("tags"))))
+        content = hash((title, body, tags))
         if not title:
             dropped["no title"] += 1
-        elif need_tags and not tags:
+        elif tags is None:
             dropped["no tags"] += 1
         elif (key or content) in seen:
             dropped["repeated row" if seen[key or content] == content else "repeated id"] += 1

@@ -16,7 +16,7 @@ from .hints import hints
 from .json_records import json_records
 from .locating import file_format, locate
 
-Record = dict[str, Any]  # by role; `tags` holds a (name, cell) for each of its columns
+Record = dict[str, Any]  # by role; `tags` holds a (name, cell) for each of its columns, and `row` its number
 GRIDS = {"text": delimited_rows, "xlsx": workbook_rows, "parquet": parquet_rows}
 
 
@@ -86,13 +86,13 @@ def _record(columns: dict[str, list[int]], header: Sequence[Any], row: Sequence[
 def _from_objects(objects: Iterator[Any], dropped: Counter[str]) -> Iterator[Record]:
     keys: list[str] = []
     columns: dict[str, list[int]] = {}
-    for item in objects:
+    for number, item in enumerate(objects, 1):
         if not isinstance(item, dict):
             dropped["not a record"] += 1
             continue
         if keys != list(item):
             keys, columns = list(item), find_columns(list(item))
-        yield _record(columns, keys, list(item.values()))
+        yield _record(columns, keys, list(item.values())) | {"row": number}
 
 
 def _from_rows(
@@ -103,15 +103,17 @@ def _from_rows(
         if len(places) > 1 and role not in ("id", "tags", *hints().get("columns", ())):
             cause = f"two columns are named {header[places[0]]!r}"
             raise StudyError(f"{path}: {cause}. Rename one, or choose with --column {role}=NAME.")
+    number = 0
     for row in filter(None, rows):
         if not cell_text(row[0]).strip() and _blank(row):
             continue
+        number += row != header
         if len(row) > width and not _blank(row[width:]):
             dropped["more fields than the header"] += 1
         elif row == header:
             dropped["repeated header"] += 1
         else:
-            yield _record(columns, header, row)
+            yield _record(columns, header, row) | {"row": number}
 
 
 def _blank(cells: Sequence[Any]) -> bool:

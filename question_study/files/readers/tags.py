@@ -1,7 +1,6 @@
 """A question's tags, from its own columns or from StackSample's second file."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,14 +19,18 @@ from .tag_cells import listed, separators_of, split_tags
 
 ENOUGH = 200  # cells that show how a file writes its tags
 ZEROS_AND_ONES = re.compile(r"[\[(]?\s*((?:[01](?:\.0*)?|true|false)(?:[\s,;|]+|[\])]?$)){2,}[\])]?", re.I)
+NOT_A_VALUE = re.compile(
+    r"#(N/A|NAME\?|VALUE!|REF!|DIV/0!|NULL!|NUM!|SPILL!|CALC!)", re.I
+)  # a spreadsheet's errors
+Tags = tuple[str, ...] | None  # none are given, which is not the same as a row that is said to have none
 
 
 class NoTags(StudyError):
     """The questions can be tagged or searched, but not learned from."""
 
 
-def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[str, ...]]:
-    """Look through the table's tag columns, and return what gives a record's tags."""
+def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
+    """Look through the table's tag columns, and return what gives a record's tags, each as it was first spelled."""
     names, first = table.names("tags"), list(islice(_cells(table), ENOUGH))
     flags = [_ticked(cell) for cell in first]
     is_one_hot = len(names) > 1 and flags.count(None) < len(flags) / 2
@@ -46,9 +49,19 @@ def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], tuple[st
         except (ValueError, RecursionError) as error:
             raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
 
-    return lambda record: tuple(
-        dict.fromkeys(sys.intern(tag) for pair in record.get("tags", ()) for tag in of_cell(*pair))
-    )
+    def of_record(record: Record) -> Tags:
+        cells = [(name, cell) for name, cell in record.get("tags", ()) if not _is_error(cell)]
+        found = (tag for pair in cells for tag in of_cell(*pair) if not _is_error(tag))
+        tags = tuple(dict.fromkeys(spelled.setdefault(tag.casefold(), tag) for tag in found))
+        says_none = (_ticked(cell) is False if is_one_hot else listed(cell) == [] for _, cell in cells)
+        return tags if tags or any(says_none) else None
+
+    spelled: dict[str, str] = {}
+    return of_record
+
+
+def _is_error(cell: Any) -> bool:
+    return isinstance(cell, str) and cell[:1] in "# " and bool(NOT_A_VALUE.fullmatch(cell.strip()))
 
 
 def _ticked(cell: Any) -> bool | None:
@@ -59,7 +72,9 @@ def _cells(table: Table) -> Iterator[Any]:
     cells = (
         cell for record in open_table(table.path, Counter()).records for _, cell in record.get("tags", ())
     )
-    return (cell for cell in cells if isinstance(cell, dict) or cell_text(cell).strip())
+    return (
+        cell for cell in cells if (isinstance(cell, dict) or cell_text(cell).strip()) and not _is_error(cell)
+    )
 
 
 def _plain_cells(table: Table) -> Iterator[str]:
@@ -96,6 +111,6 @@ def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
     tags_of = tag_reader(table, may_be_spaces="tags" in names)
     for record in table.records:
         key = cell_id(record.get("id"))
-        tags[key] = tuple(dict.fromkeys(tags.get(key, ()) + tags_of(record)))
+        tags[key] = tuple(dict.fromkeys(tags.get(key, ()) + (tags_of(record) or ())))
     dropped.update({f"{reason} (tags file)": count for reason, count in skipped.items()})
     return tags

@@ -1,0 +1,92 @@
+"""What many texts of a corpus share, such as a prefix, an issue form or a mail footer, is no evidence."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from lib.text import matching_words
+
+# "[Bug]", "(Android)" and "Stage 2:", or several of them
+LABEL = re.compile(r"(?:\[[^\]]{1,60}\]:? *|\([^)]{1,40}\):? +|[^:?.\[\]|]{1,40}(?::| [-–—|]) +)")
+RUN = 8  # words in a row, wherever they stand
+FEWEST = 3  # texts
+ENDS_SHARE = (
+    0.05  # of the texts have a shorter start or end in common, before it counts as a prefix or a footer
+)
+LONG_START = 300  # characters
+Words = tuple[str, ...]
+
+
+class SharedText:
+    def __init__(self, texts: Iterable[str]) -> None:
+        distinct = [*dict.fromkeys(texts)]
+        labels = Counter(label for text in distinct for label in {*_labels(text)})
+        self.labels = {label for label, count in labels.items() if count >= FEWEST}
+        self.runs, self.ends = set[int](), set[Words]()
+        rows = [_folded(self.parted(text)[1]) for text in distinct]
+        runs = Counter(run for words in rows for run in {*_runs(words)})
+        many = max(FEWEST, math.ceil(0.7 * math.sqrt(len(rows))))
+        self.runs = {run for run, count in runs.items() if count >= many}
+        ends = Counter(end for words in rows for end in _ends(words))
+        common = (end for end, count in ends.items() if count >= max(FEWEST + 1, ENDS_SHARE * len(rows)))
+        self.ends = {end for end in common if len(_content(end[1:])) >= 3}
+
+    def parted(self, text: str) -> tuple[str, str]:
+        """The shared labels that a text opens with, and the rest."""
+        start = 0
+        while (
+            (found := LABEL.match(text, start))
+            and _form(found[0]) in self.labels
+            and _content([text[found.end() :]])
+        ):
+            start = found.end()
+        return text[:start].strip().lower(), text[start:]
+
+    def without(self, text: str) -> str:
+        """What is the text's own. One that would have hardly anything left stays as it is."""
+        rest = self.parted(text)[1]
+        if not (self.runs or self.ends):
+            return rest
+        words, folded = rest.split(), _folded(rest)
+        shared = {n + k for n, run in enumerate(_runs(folded)) if run in self.runs for k in range(RUN)}
+        for side, *end in (end for end in _ends(folded) if end in self.ends):
+            shared.update(range(len(end)) if side == "start" else range(len(words) - len(end), len(words)))
+        own = [word for n, word in enumerate(words) if n not in shared]
+        return " ".join(own) if len(_content(own)) >= 2 else rest
+
+
+def after_common_start(first: str, second: str) -> tuple[str, str] | None:
+    """What follows a long start, which may be all that an encoder has read of the two."""
+    same = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), len(first))
+    start = first.rfind(" ", 0, same) + 1
+    rests = first[start:], second[start:]
+    return rests if start > LONG_START and all(_content([rest]) for rest in rests) else None
+
+
+def _labels(text: str) -> Iterator[str]:
+    start = 0
+    while found := LABEL.match(text, start):
+        yield _form(found[0])
+        start = found.end()
+
+
+def _form(label: str) -> str:
+    return re.sub(r"\d+", "0", label.strip().lower())
+
+
+def _folded(text: str) -> Words:
+    return tuple(text.lower().split())
+
+
+def _runs(words: Words) -> Iterator[int]:
+    return (hash(words[n : n + RUN]) for n in range(len(words) - RUN + 1))
+
+
+def _ends(words: Words) -> Iterator[Words]:
+    for count in range(3, min(RUN, len(words) - 1)):
+        yield from (("start", *words[:count]), ("end", *words[-count:]))
+
+
+def _content(words: Iterable[str]) -> list[str]:
+    return matching_words(" ".join(words)[:2000])

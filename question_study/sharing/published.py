@@ -1,0 +1,153 @@
+"""The published runs: writing their records, and opening them as a copy in a workspace, with no training."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from lib import StudyError, definitions, records, storage
+from lib.cache import Entry, read_entry
+from lib.keys import plain_digest
+from lib.study import Study
+from question_study.runs import manifest, notebooks
+from question_study.runs import run as runs
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, published_request
+from question_study.runs.run import Run
+from question_study.sharing import experiments, identities, packing, upgrade
+
+FORMAT_VERSION = 1
+INDEX = "index.json"
+
+
+def write_records(run: Run, folder: Path) -> int:
+    """What the run has finished, and how many results that is. Longer lists of other pieces stay."""
+    study, is_thorough = study_of(run), run.profile == "thorough"
+    before = storage.read_json(folder / INDEX, {}).get("experiments", {}) if is_thorough else {}
+    index: dict = {"format_version": FORMAT_VERSION, "methods": {}, "experiments": {}}
+    with storage.replacing(folder) as partial:
+        partial.mkdir()
+        packed, used = dict[str, str](), Counter[str]()
+
+        def pack(entry: Entry, prefix: str = "", only_hits: bool = False) -> str:
+            if entry.folder.name not in packed:
+                used[stem := re.sub(r"[^a-z0-9]+", "-", f"{prefix}{entry.about['step']}".lower())] += 1
+                packed[entry.folder.name] = stem + f"-{used[stem]}" * (used[stem] > 1)
+                packing.pack(study, entry, partial / packed[entry.folder.name], only_hits)
+            return packed[entry.folder.name]
+
+        for task in () if is_thorough else run.tasks:
+            index["methods"][task] = _methods(study, task, pack)
+        for number in (path.name[:2] for path in notebooks.select(tasks=run.tasks, profile=run.profile)):
+            steps = experiments.finished(study, number)
+            kept = [step for step in before.get(number, ()) if experiments.is_current(number, step)]
+            if len(kept) > len(steps):
+                steps = [(step, packing.unpack(folder / step["entry"], study.cache.folder)) for step in kept]
+            prefix = f"{number}-" * is_thorough
+            if steps:
+                index["experiments"][number] = [
+                    step | {"entry": pack(entry, prefix, only_hits=not is_thorough)} for step, entry in steps
+                ]
+        ids = {name: each for task in run.tasks for name, each in identities.of(study.inputs, task).items()}
+        packing.save_arrays(partial / identities.FILE, ids)
+        storage.write_json(partial / INDEX, index)
+    return len(packed)
+
+
+def _methods(study: Study, task: str, pack: Callable[[Entry], str]) -> dict:
+    """The records of `methods.json`, each with its files in the place of its entry."""
+    found = {}
+    for name, record in records.read(study.run.folder)[task].items():
+        results = []
+        for kept in record["results"]:
+            if not (entry := kept["entry"] and read_entry(study.cache.folder / kept["entry"])):
+                raise StudyError(
+                    f"The cache no longer holds {name}. Run {study.run.name} again, then publish."
+                )
+            entry.about.update(kept["facts"], rows=kept["rows"])
+            results.append({"seed": kept["seed"], "entry": pack(entry)})
+        settings = {setting: text for setting, (text, _) in (record.get("settings") or {}).items()}
+        found[name] = {
+            "cells": definitions.source_digest(task, name),
+            "settings": settings,
+            "results": results,
+        }
+    return found
+
+
+def opened(
+    workspace: Path,
+    name: str,
+    data: Path | None = None,
+    device: str = "auto",
+    say: Callable[[str], None] = print,
+) -> Run:
+    """The workspace's copy of a published run. It is made again if the records, the data or the libraries change."""
+    folder = runs.folder_of(workspace, name)
+    with storage.lock(folder.with_name(f"{folder.name}-opening")):
+        earlier = records.read(folder).get("copy_of", {})
+        request = published_request(workspace, name, data, device)
+        run, source = Plan(request).prepare(say), runs.records_of(name)
+        index = storage.read_json(source / INDEX, {"format_version": 1, "methods": {}, "experiments": {}})
+        files = {key: each.digest for key, each in run.sources.items()}
+        digest = plain_digest(
+            index, files, run.settings, upgrade.opened_with(run), manifest.read(source.parent)
+        )
+        is_whole = all(
+            (workspace / "data" / "cache" / entry).is_dir() for entry in earlier.get("entries", ())
+        )
+        if earlier.get("digest") != digest or not is_whole:
+            say(f"Opening the published run {name}. This takes about a minute, the first time only.")
+            _copy(run, source, index, earlier, digest)
+        with records.editing(run.folder) as content:
+            content["copy_of"]["data"] = request.data and str(request.data.resolve())
+        run.save()
+    return run
+
+
+def _copy(run: Run, source: Path, index: dict, earlier: dict, digest: str) -> None:
+    if index["format_version"] > FORMAT_VERSION:
+        raise StudyError(f"{source} was written by a later question-study. Install that version.")
+    if run.folder.exists() and not earlier and (run.folder / "run.json").exists():
+        raise StudyError(
+            f"{run.folder} holds a run of your own, and the published run needs that name. Rename it."
+        )
+    study = study_of(replace(run, place=".none"))
+    for task in run.tasks if (source / identities.FILE).exists() else ():
+        if not identities.are_in(source, study.inputs, task):
+            path = run.sources[runs.TASK_INPUTS[task]].path
+            raise StudyError(
+                f"{path} holds other questions than the published run's, or in another order. Take it out of its "
+                "folder, and the right ones are downloaded; or name a folder that has them with --data DIR."
+            )
+    results = [
+        kept for each in index["methods"].values() for record in each.values() for kept in record["results"]
+    ]
+    steps = [step for each in index["experiments"].values() for step in each]
+    entries = {
+        name: packing.unpack(source / name, study.cache.folder)
+        for name in {k["entry"] for k in results + steps}
+    }
+    for kept in results + steps:
+        kept["entry"] = entries[kept["entry"]].folder.name
+    if earlier.get("digest") != digest:  # a model that was trained here stays
+        for path in [*run.folder.glob("*.csv"), run.folder / "manifest.json", *run.figures.glob("*.*")]:
+            storage.remove(path)
+    upgrade.receive(run, index["methods"], index["experiments"], [*entries.values()], study.inputs.memory)
+    with records.editing(run.folder) as content:
+        content["copy_of"] = {
+            "digest": digest,
+            "entries": sorted(each.folder.name for each in entries.values()),
+        }
+
+
+def edited(run: Run) -> list[str]:
+    """The methods of a published run whose cells are no longer those that made them."""
+    index = storage.read_json(runs.records_of(run.name) / INDEX, {"methods": {}})
+    return [
+        name
+        for task, methods in index["methods"].items()
+        for name in definitions.names(task)
+        if methods.get(name, {}).get("cells") != definitions.source_digest(task, name)
+    ]
