@@ -81,7 +81,11 @@ class Plan:
 
         glove = f"glove-{self.settings['dimension']}"
         asked_for_glove = any(change.replace(" ", "") == "vectors=glove" for change in request.changes)
-        if self.own and not asked_for_glove and not downloads.find(glove, self.folder):
+        if (
+            self.own
+            and not asked_for_glove
+            and not (glove in downloads.FILES and downloads.find(glove, self.folder))
+        ):
             self.settings["vectors"] = "derived"
         needs_glove = self.settings["vectors"] == "glove" and not request.vectors
         if needs_glove and self.settings["dimension"] not in GLOVE_SIZES:

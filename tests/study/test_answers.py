@@ -59,7 +59,7 @@ def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask,
     pairs, here = SAMPLE / "quora_duplicate_questions.tsv", f"--workspace={tmp_path}"
     scores = lib.learn("mine", pairs=pairs, workspace=tmp_path, quick=True)["matching"]
     assert (
-        scores["average_precision"]["best"] > scores["average_precision"]["prior"]
+        scores["average_precision"]["best"] > scores["average_precision"]["untrained"]
         and scores["top1"]["best"] > scores["top1"]["untrained"]
     )
     assert "threshold" not in ask("match", "Is tea hot?", f"--corpus={pairs}", here).err

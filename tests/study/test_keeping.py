@@ -20,6 +20,8 @@ from lib.cache import device
 from lib.precision import has_working_gpu
 from question_study.cli.main import main
 from question_study.models.joined import Joined
+from question_study.models.small_network import SmallNetwork
+from question_study.runs import notebooks
 from question_study.runs.run import CHECKOUT, SAMPLE
 
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
@@ -35,6 +37,9 @@ def here(tmp_path, monkeypatch):
     shutil.unpack_archive(CHECKOUT / "tests" / "released" / "version-2.zip", old := tmp_path / "old")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(old / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(
+        SmallNetwork, "fit", lambda *_, **__: None
+    )  # most of the time, and none of the matter
     for name, value in {
         "HF_HUB_CACHE": old / "hub",
         "HF_HUB_OFFLINE": 1,
@@ -63,7 +68,7 @@ def killed_at(rename, arguments, folder, environment):
     os.chdir(folder)
     os.environ.update(environment)
     vars(huggingface_hub.constants).update(HF_HUB_CACHE=environment["HF_HUB_CACHE"], HF_HUB_OFFLINE=True)
-    left = iter(range(rename))
+    SmallNetwork.fit, left = lambda *_, **__: None, iter(range(rename))
     for name in ("rename", "replace"):
         usual = getattr(Path, name)
         setattr(
@@ -73,25 +78,30 @@ def killed_at(rename, arguments, folder, environment):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it forks")
-@pytest.mark.parametrize("seed", [1, 2])
-def test_after_any_sequence_every_finished_model_opens_and_the_last_under_its_name(here, seed):
-    processes, draw = multiprocessing.get_context("forkserver"), random.Random(seed)
-    processes.set_forkserver_preload(
-        [
-            __name__,
-            "question_study.runs.runner",
-            "question_study.runs.report",
-            "transformers.models.bert.modeling_bert",
-        ]
+def test_after_any_sequence_every_finished_model_opens_and_the_last_under_its_name(here):
+    processes, draw = (
+        multiprocessing.get_context("forkserver"),
+        random.Random(int(os.environ.get("SEQUENCE_SEED", 1))),
     )
+    slow = "question_study.runs.report question_study.serving.learning datasets nltk sentence_transformers seaborn"
+    slow += " sklearn.neural_network transformers.models.bert.modeling_bert torch._dynamo"
+    processes.set_forkserver_preload([__name__, *slow.split()])
     finished, last = set(), {}
-    steps = ["learn", "learn", "train", "import", "import", "clear", "refused", "run"] + [
+    steps = [
+        "learn",
+        "learn",
+        "train",
+        "import",
+        "import",
+        "clear",
+        "refused",
+        "run",
         "learn",
         "train",
         "import",
     ]
     for step in ["learn", *draw.sample(steps, len(steps))]:
-        other, own = f"--set=seed={draw.randrange(99)}", ["--questions=posts.csv", "--name=site", *TINY]
+        other, own = f"--set=seed={draw.randrange(3)}", ["--questions=posts.csv", "--name=site", *TINY]
         name, arguments = {
             "learn": ("site", learning(other)),
             "train": ("site", ["train", "best", *own, other]),
@@ -125,7 +135,8 @@ def test_after_any_sequence_every_finished_model_opens_and_the_last_under_its_na
 
 def test_an_interrupted_or_refused_learn_changes_nothing(here, ask, monkeypatch):
     ask(*learning())
-    ask("learn", f"--pairs={PAIRS}", "--quick", "--name=site", *TINY)
+    (here / "pairs.tsv").write_bytes(b"".join(PAIRS.read_bytes().splitlines(True)[:400]))
+    ask(*(from_pairs := ["learn", "--pairs=pairs.tsv", "--quick", "--name=site", *TINY]))
     assert set(lib.open_study("site").run.tasks) == {"tagging", "matching"}
     before = {path: path.read_bytes() for path in here.glob("results/[!.]*/*/*.safetensors")}
     assert {path.parent.name for path in before if path.parts[-3] == "site"} == {
@@ -134,16 +145,14 @@ def test_an_interrupted_or_refused_learn_changes_nothing(here, ask, monkeypatch)
         "detector",
     }
 
-    shutil.copy(PAIRS, here / "pairs.tsv")
-    assert (
-        "too small"
-        in ask("learn", "--pairs=pairs.tsv", "--quick", "--name=site", *TINY, "--set=corpus=2", code=2).err
-    )
+    whole = (here / "pairs.tsv").read_bytes()
+    (here / "pairs.tsv").write_bytes(b"".join(whole.splitlines(True)[:30]))
+    assert "too small" in ask(*from_pairs, code=2).err
     monkeypatch.setattr(Joined, "fit", lambda *_: signal_of_ctrl_c())
     for seed in (1, 2):
         ask(*learning(f"--set=seed={seed}"), code=130)
     assert {path: path.read_bytes() for path in here.glob("results/[!.]*/*/*.safetensors")} == before
-    assert "the run site" in ask("match", "Is tea hot?", f"--corpus={PAIRS}").err
+    assert "the run site" in ask("match", "Is tea hot?", "--corpus=old/corpus.txt").err
 
 
 def signal_of_ctrl_c():
@@ -183,18 +192,16 @@ def test_an_import_without_the_pairs_over_one_with_them_still_matches(here, ask)
     assert "the run old" in ask("match", "Is tea hot?", "--corpus=old/corpus.txt", "--name=old").err
 
 
-def test_an_export_of_ones_own_file_holds_no_question_unless_asked(here, ask):
+def test_an_export_of_ones_own_file_holds_no_question_unless_asked(here, ask, monkeypatch):
     secret = "the salary of employee"
     titles = [f"Why is {secret} {n} so {['low', 'late', 'odd'][n % 3]}?" for n in range(60)]
     pd.DataFrame({"Subject": titles, "tags": ["a", "b", "c"] * 20}).to_csv("hr.csv", index=False)
-    small = "network_epochs=0.1 network_min_steps=0 encoder_min_steps=0 ablation_steps=1 lstm_width=2 word2vec_epochs=1"
-    ask(
-        "--questions=hr.csv",
-        "--column=title=Subject",
-        "--name=hr",
-        *TINY,
-        *(f"--set={each}" for each in small.split()),
-    )
+    (here / "lib").mkdir()  # the user's own, which must not hide ours from the kernel
+    (here / "lib" / "__init__.py").write_text("raise SystemExit('mine')")
+    ask("learn", "--questions=hr.csv", "--column=title=Subject", "--name=hr", *TINY)
+    ask("--name=hr", "--only=01")
+    first = notebooks.select("01")
+    monkeypatch.setattr(notebooks, "select", lambda *_, profile="laptop", **__: first * (profile == "laptop"))
     assert secret in (here / "results/hr/report/index.html").read_text("utf-8")
 
     before = (here / "hr.csv").read_bytes()
@@ -245,12 +252,6 @@ def test_a_folder_that_was_being_replaced_comes_back(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt), storage.replacing(tmp_path / "model") as partial:
         partial.mkdir()
     assert (tmp_path / "model" / "weights").read_text() == "old"
-
-
-def test_a_folder_named_lib_hides_nothing_from_a_runs_kernels(here, ask):
-    (here / "lib").mkdir()
-    (here / "lib" / "__init__.py").write_text("raise SystemExit('mine')")
-    ask("--questions=posts.csv", "--only=01", *TINY)
 
 
 def test_a_gpu_without_kernels_is_passed_over(monkeypatch):

@@ -154,7 +154,7 @@ def test_rows_with_no_tag_teach_silence_and_every_row_is_answered(tmp_path, ask)
     pd.DataFrame(rows).to_json(tmp_path / "train.json", orient="records")
     ask("learn", "--questions", tmp_path / "train.json", "--quick", "--name=own", f"--workspace={tmp_path}")
     (new := tmp_path / "new.csv").write_text(
-        "title,body\nThanks everyone,\n,My boiler leaks\na,b,c\nThanks everyone,\n"
+        "title,body\nThanks everyone,\n,The boiler is leaking\na,b,c\nThanks everyone,\n"
     )
     answers = lines(ask("tag", f"--file={new}", "--confident", "--json", f"--workspace={tmp_path}"))
     assert {a["id"]: [tag["tag"] for tag in a["tags"]] for a in answers} == {

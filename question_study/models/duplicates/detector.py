@@ -28,7 +28,7 @@ from question_study.models.small_network import SmallNetwork
 
 DETECTOR = Envelope("detector", 2, sealed_since=1)
 JUDGED = 5  # of a query's neighbours. Within a corpus, all are.
-GROUP_CUTS = np.arange(6, 17) / 20
+GROUP_CUTS = np.arange(2, 17) / 20
 NUMBERS = ("floor", "slope", "intercept", "trust", "threshold", "group_cut")
 ENOUGH = 5000  # pairs to learn from; with fewer, the network moves the cosine's answer only so far
 KEPT_EDITS = 60_000  # the edit model's largest weights
@@ -117,7 +117,7 @@ class Detector(Matcher):
         )
 
     def neighbours(self) -> Hits:
-        """For each text of the corpus, the others that may be its duplicates, with probabilities. A pair stands once."""
+        """For each text of the corpus, the others that may be its duplicates. A pair stands once."""
         hits = self.nearest()
         is_new, probabilities = _is_new(hits), self.by_cosine(hits).scores
         for found in self._candidates(self.texts, hits, None, is_new & (hits.scores > self.floor)):
@@ -145,7 +145,9 @@ class Detector(Matcher):
                 f"and {(~truth).sum()}"
             )
         line = LogisticRegression(C=1e3).fit(cosines[:, None], truth)
-        self.slope, self.intercept = float(line.coef_[0, 0]), float(line.intercept_[0])
+        if line.coef_[0, 0] > 0:  # a few pairs may say, by chance, that the nearer is the less likely
+            self.slope, self.intercept = float(line.coef_[0, 0]), float(line.intercept_[0])
+        self.floor = min(NEAR, float(np.quantile(cosines[truth], 0.03)))
         self._learn_wording([text for task in tasks for text in detection.clusters_of(task)], rest)
 
         close = np.flatnonzero(cosines > self.floor)
@@ -173,8 +175,9 @@ class Detector(Matcher):
         asked, clusters = detection.open_task(task), detection.clusters_of(task)
         hits = self.index(task.corpus).first.search(asked.queries, NEIGHBOURS + 1)
         rank = np.cumsum(~(is_own := self._is_own(asked.queries, hits)), axis=1)
-        wanted = (rank <= JUDGED) & ((hits.scores > self.floor) | (rank == 1))  # far ones too, for the line
-        for found in self._candidates(asked.queries, hits, is_own, wanted):
+        for found in self._candidates(
+            asked.queries, hits, is_own, rank <= JUDGED
+        ):  # far ones too, for the line
             yield found, asked.is_duplicate(hits.positions)[found.places]
         hits, truth = self.index(list(clusters)).nearest(), np.array([*clusters.values()])
         for found in self._candidates(self.texts, hits, None, _is_new(hits) & (hits.scores > self.floor)):
@@ -209,7 +212,7 @@ class Detector(Matcher):
     def _candidates(
         self, queries: Sequence[str], hits: Hits, is_own: np.ndarray | None, wanted: np.ndarray
     ) -> Iterator[Candidates]:
-        """The `wanted` hits, a part at a time so that memory doesn't grow. Without `is_own`, the corpus is the queries."""
+        """The `wanted` hits, a part at a time. Without `is_own`, the queries are the corpus itself."""
         ours = theirs = hits
         wanted = wanted & (hits.positions != NOTHING)
         if is_own is not None:
