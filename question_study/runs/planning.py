@@ -169,7 +169,7 @@ class Plan:
 
     def paths(self) -> dict[str, Path]:
         request = self.request
-        paths = {
+        paths: dict[str, Path | None] = {
             name: downloads.find(name, self.folder) for name in ("questions", "pairs") if name in self.texts
         }
         if self.own:
@@ -236,7 +236,7 @@ class Repeat(Plan):
     def paths(self) -> dict[str, Path]:
         return {name: Path(source.path or "the imported run") for name, source in self.run.sources.items()}
 
-    def prepare(self, say: Callable[[str], None] = print) -> Run:
+    def prepare(self, say: Callable[[str], None] = print, adding: bool = False) -> Run:
         return self.run
 
     def _hints(self) -> Hints:

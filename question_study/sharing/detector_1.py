@@ -26,7 +26,7 @@ class FirstDetector(Detector):
     def _candidates(
         self, queries: Sequence[str], hits: Hits, is_own: np.ndarray | None, wanted: np.ndarray
     ) -> Iterator[Candidates]:
-        is_other = (hits.positions != NOTHING) & np.logical_not(is_own)
+        is_other = (hits.positions != NOTHING) & (True if is_own is None else ~is_own)
         for found in super()._candidates(queries, hits, is_own, wanted):
             seen = []
             for row, rank in zip(*found.places, strict=True):

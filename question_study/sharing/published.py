@@ -132,8 +132,8 @@ def _copy(run: Run, source: Path, index: dict, earlier: dict, digest: str) -> No
     for kept in results + steps:
         kept["entry"] = entries[kept["entry"]].folder.name
     if earlier.get("digest") != digest:  # a model that was trained here stays
-        for path in [*run.folder.glob("*.csv"), run.folder / "manifest.json", *run.figures.glob("*.*")]:
-            storage.remove(path)
+        for stale in [*run.folder.glob("*.csv"), run.folder / "manifest.json", *run.figures.glob("*.*")]:
+            storage.remove(stale)
     upgrade.receive(run, index["methods"], index["experiments"], [*entries.values()], study.inputs.memory)
     with records.editing(run.folder) as content:
         content["copy_of"] = {

@@ -33,6 +33,7 @@ NUMBERS = ("floor", "slope", "intercept", "trust", "threshold", "group_cut")
 ENOUGH = 5000  # pairs to learn from; with fewer, the network moves the cosine's answer only so far
 KEPT_EDITS = 60_000  # the edit model's largest weights
 UNSURE = 2.0  # a pair whose log-odds are nearer to zero gets a close reading
+LEAST = 3 * groups.RULED_OUT  # the probability of any pair that no rule forbids
 AT_ONCE = 50_000  # pairs
 Texts = tuple[str, str]
 
@@ -65,10 +66,8 @@ class Detector(Matcher):
 
     @property
     def model(self) -> str:
-        crowds, reads = (
-            " and crowding" * self.with_crowding,
-            ", then a cross-encoder" * bool(self.reader and self.reader.pairs),
-        )
+        crowds = " and crowding" * self.with_crowding
+        reads = ", then a cross-encoder" * bool(self.reader and self.reader.pairs)
         return f"{self.first.model}, with wording{crowds}{reads}"
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
@@ -93,12 +92,8 @@ class Detector(Matcher):
         for found in self._candidates(queries, hits, is_own, is_first & (hits.scores > self.floor)):
             probabilities[found.places] = self._probabilities(found)
         # One that was only guessed at doesn't pass those that were nearer, and were judged.
-        lowest = (
-            np.where(is_first & ~is_own, probabilities, 1)
-            .min(axis=1, keepdims=True)
-            .clip(3 * groups.RULED_OUT)
-        )
-        probabilities = np.where(is_first, probabilities, np.minimum(probabilities, lowest))
+        lowest = np.where(is_first & ~is_own, probabilities, 1).min(axis=1, keepdims=True)
+        probabilities = np.where(is_first, probabilities, np.minimum(probabilities, lowest.clip(LEAST)))
         return Hits(hits.positions, np.where(is_own, 1, probabilities).astype(np.float32))
 
     def alone(self, pairs: list[Texts]) -> np.ndarray:
@@ -175,9 +170,8 @@ class Detector(Matcher):
         asked, clusters = detection.open_task(task), detection.clusters_of(task)
         hits = self.index(task.corpus).first.search(asked.queries, NEIGHBOURS + 1)
         rank = np.cumsum(~(is_own := self._is_own(asked.queries, hits)), axis=1)
-        for found in self._candidates(
-            asked.queries, hits, is_own, rank <= JUDGED
-        ):  # far ones too, for the line
+        # Far ones count too, as the line is fitted to them.
+        for found in self._candidates(asked.queries, hits, is_own, rank <= JUDGED):
             yield found, asked.is_duplicate(hits.positions)[found.places]
         hits, truth = self.index(list(clusters)).nearest(), np.array([*clusters.values()])
         for found in self._candidates(self.texts, hits, None, _is_new(hits) & (hits.scores > self.floor)):
@@ -217,30 +211,25 @@ class Detector(Matcher):
         wanted = wanted & (hits.positions != NOTHING)
         if is_own is not None:
             wanted &= ~is_own
-            ours = Hits(hits.positions, hits.scores * ~is_own)
-            ours = Hits(
-                *(np.take_along_axis(part, np.argsort(is_own, axis=1, kind="stable"), 1) for part in ours)
-            )
+            others_first = np.argsort(is_own, axis=1, kind="stable")
+            ours = Hits(*(np.take_along_axis(part, others_first, 1) for part in (hits[0], hits[1] * ~is_own)))
             theirs, met = Hits.empty(len(self.texts), NEIGHBOURS), np.unique(hits.positions[wanted])
             theirs.positions[met], theirs.scores[met] = self.nearest(met)
         every = np.transpose(np.nonzero(wanted))
         for start in range(0, len(every), AT_ONCE):
             rows, ranks = every[start : start + AT_ONCE].T
             partners, cosines = hits.positions[rows, ranks], hits.scores[rows, ranks]
-            around = (Hits(*(part[at] for part in side)) for side, at in ((ours, rows), (theirs, partners)))
+            first, second = Hits(*(part[rows] for part in ours)), Hits(*(part[partners] for part in theirs))
             texts = [(queries[row], self.texts[at]) for row, at in zip(rows, partners, strict=True)]
-            yield Candidates(
-                (rows, ranks), texts, cosines, crowding(next(around), next(around), cosines, len(self.texts))
-            )
+            yield Candidates((rows, ranks), texts, cosines, crowding(first, second, cosines, len(self.texts)))
             current().progress(start + len(rows), len(every))
 
     def _features(self, found: Candidates) -> np.ndarray:
         """They are the same whichever question of a pair comes first."""
         pairs = [(a, b) if (len(a), a) < (len(b), b) else (b, a) for a, b in found.texts]
         wording, edits = [], []
-        for part in (
-            pairs[start : start + 2048] for start in range(0, len(pairs), 2048)
-        ):  # each text is cut up once
+        for start in range(0, len(pairs), 2048):  # so that both find a text's words still cached
+            part = pairs[start : start + 2048]
             wording += [self.wording(*pair) for pair in part]
             edits += [*self.edits.of(part)]
         return np.column_stack([found.cosines, wording, edits, found.crowds * self.with_crowding])
@@ -262,7 +251,7 @@ class Detector(Matcher):
         ):
             both = np.column_stack([log_odds[unsure], self.reader([found.texts[n] for n in unsure])])
             log_odds[unsure] += self.trust * (both @ self.joining[:-1] + self.joining[-1] - log_odds[unsure])
-        return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), 3 * groups.RULED_OUT))
+        return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), LEAST))
 
     def keep(self, folder: Path) -> None:
         about = {
@@ -271,7 +260,10 @@ class Detector(Matcher):
             "rarity": self.wording.rarity,
         }
         slots = np.flatnonzero(self.edits.weights).astype(np.int32)
-        arrays = {"edits.slots": slots, "edits.weights": self.edits.weights[slots].astype(np.float16)}
+        arrays: dict[str, np.ndarray] = {
+            "edits.slots": slots,
+            "edits.weights": self.edits.weights[slots].astype(np.float16),
+        }
         arrays |= {f"network.{n}": array for n, array in enumerate(self.network or ())}
         if self.reader and self.joining is not None:
             arrays |= {"joining": self.joining} | {
@@ -283,7 +275,7 @@ class Detector(Matcher):
         if not (folder / "detector").is_dir():
             return None
         with DETECTOR.opened(folder / "detector") as (about, arrays):
-            vars(self).update({name: float(about[name]) for name in NUMBERS}, edits=EditModel())
+            self.__dict__.update({name: float(about[name]) for name in NUMBERS}, edits=EditModel())
             if "network.0" in arrays:
                 self.network = SmallNetwork(*(arrays[f"network.{n}"] for n in range(4)))
             if weights := {name[7:]: each for name, each in arrays.items() if name.startswith("reader.")}:
