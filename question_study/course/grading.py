@@ -38,17 +38,16 @@ def grade(folder: Path, seconds: float) -> dict[str, tuple[dict[str, str], list[
 
 
 def students(files: list[Path]) -> dict[Path, str]:
-    """Whose each file is. A folder around all of them is no student if there are several within it."""
+    """Whose each file is. A folder around all of them is no student if it holds folders, or a lesson twice."""
     depth = 0
     while len({path.parts[depth] for path in files}) == 1 and all(
         len(path.parts) > depth + 1 for path in files
     ):
-        inner = {student(Path(*path.parts[depth + 1 :])) for path in files}
-        if len(inner) == 1 and not all(
-            len(path.parts) > depth + 2 and path.parts[depth + 1] != "notebooks" for path in files
-        ):
-            break
-        if UNNAMED in inner:
+        inner = [Path(*path.parts[depth + 1 :]) for path in files]
+        are_folders = all(len(path.parts) > 1 and path.parts[0] != "notebooks" for path in inner)
+        lessons = [re.findall(r"(?<!\d)\d\d(?!\d)", path.stem)[:1] for path in inner]
+        is_twice = len({*map(tuple, lessons)}) < len(lessons) and len({*map(student, inner)} - {UNNAMED}) > 1
+        if not (are_folders or is_twice):
             break
         depth += 1
     return {path: student(Path(*path.parts[depth:])) for path in files}

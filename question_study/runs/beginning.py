@@ -42,7 +42,7 @@ def begin(run: Run, whole: bool, say: Callable[[str], None] = print, quietly: bo
         storage.copy_folder(run.folder, kept := records.room_beside(run.folder))
         say(f"The code or precision has changed since {run.name} ran. A copy of its results is in {kept}.")
     run.save()
-    if not run.place:
+    if run.is_published:
         run.make_last()
     upgrade.bring_up_to_date(run)
     upgrade.note_cells(run)

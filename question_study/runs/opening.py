@@ -37,7 +37,6 @@ def open_study(
     if not (run := existing_run(folder, name, Path(data) if data else None, say)):
         run = Plan(Request(folder)).prepare(say)
         run.save()
-        run.make_last()
     display.configure()
     if manifest.read(run.folder).get("identity") not in (None, manifest.identity(study_of(run))):
         raise StudyError(

@@ -177,7 +177,9 @@ class Plan:
                 "questions": request.questions,
                 "pairs": self.pairs,
             }
-        sizes = [self.settings["dimension"]] if request.is_published else GLOVE_SIZES
+        sizes = [
+            size for size in GLOVE_SIZES if size == self.settings["dimension"] or not request.is_published
+        ]
         paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in sizes}
         paths |= {name: downloads.find(name, self.folder) for name in BANKING if not self.own}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}

@@ -130,6 +130,8 @@ class Run:
 
     def save(self) -> None:
         storage.write_json(self.folder / "run.json", self.content())
+        if not (self.place or self.is_published):
+            self.make_last()
 
     def make_last(self) -> None:
         storage.write_text(self.workspace / "results" / LAST_RUN, self.name + "\n")

@@ -34,7 +34,7 @@ def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
         "Model": scores["model"],
         "Recall at 5": _with_interval(scores, "recall_at_5", "recall"),
         "Training": scores["train_seconds"].map(duration),
-        "The report": theirs.map("{:.3f}".format, na_action="ignore").fillna(""),
+        "The report": theirs.map("{:.3f}".format).where(theirs.notna(), ""),
     }
     caption = (
         f"Tagging: {scores['data'].iloc[0]}, with {scores['n_train'].iloc[0]:,.0f} for training. Scores are on "
@@ -53,7 +53,7 @@ def _matching(folder: Path) -> tuple[str, pd.DataFrame] | None:
         "Model": clusters["model"],
         "Any duplicate first": _with_interval(clusters, "top1", "top1"),
         "Partner in top 5": pairs["top5"].map("{:.3f}".format),
-        "The report, top 5": theirs.map("{:.2f}".format, na_action="ignore").fillna(""),
+        "The report, top 5": theirs.map("{:.2f}".format).where(theirs.notna(), ""),
     }
     caption = (
         f"Matching: {pairs['data'].iloc[0]}, with {pairs['queries'].iloc[0]:,.0f} test queries. The report used "

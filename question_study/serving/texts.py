@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from lib import StudyError, StudyWarning
-from question_study.runs.keeping import latest_model
 from question_study.runs.run import Run, folder_of, name_meant
 
 FROM_SAMPLE = (
@@ -40,6 +39,8 @@ def check_threshold(threshold: float) -> float:
 
 def model_in_service(workspace: Path, name: str | None, kind: str) -> tuple[Path, Run | None] | None:
     """The saved model of the named or the last run. While a run has none, the last one that it had answers."""
+    from question_study.runs.keeping import latest_model  # it brings pandas, which `inspect` does without
+
     found = latest_model(workspace, meant, kind) if (meant := name_meant(workspace, name)) else None
     if found and found[0].parent != folder_of(workspace, meant):
         warn(f"The run {meant} has no new {kind} yet, so its earlier one answers, from {found[0].parent}.")

@@ -27,7 +27,7 @@ def serving(cache: Cache, listed: Listed) -> Callable[..., Entry]:
     names, entries = {step["name"] for step in steps}, {step["stands_for"]: step["entry"] for step in steps}
 
     def step(name: str, work: Callable[..., Any], *inputs: Any, shared: bool = False) -> Entry:
-        stored = entries.get(_key(cache, work, inputs)) if name in names else None
+        stored = entries.get(_key(cache, name, work, inputs)) if name in names else None
         entry = read_entry(cache.folder / stored) if stored else None
         if entry and asked_precision() in (None, entry.about.get("precision")):
             cache.on_use(entry)
@@ -44,7 +44,7 @@ def finished(study: Study, number: str) -> list[tuple[dict[str, Any], Entry]]:
 
     def answer(step: dict[str, Any], key: str, work: Callable[..., Any], inputs: tuple) -> Entry | None:
         cache = study.cache
-        own = cache.folder.glob(f"*-{cache.key(work, inputs)[:16]}")
+        own = sorted(cache.folder.glob(f"*-{cache.key(work, inputs)[:16]}"))
         entry = next(
             filter(None, map(read_entry, [cache.folder / stored[key]] if key in stored else own)), None
         )
@@ -95,7 +95,7 @@ def _execute(study: Study, number: str, answer: Callable[..., Entry | None]) -> 
     met: dict[str, Entry | None] = {}
 
     def step(name: str, work: Callable[..., Any], *inputs: Any, shared: bool = False) -> Entry:
-        if (key := _key(study.cache, work, inputs)) not in met:
+        if (key := _key(study.cache, name, work, inputs)) not in met:
             cells = definitions.DEFINING.get().cells  # type: ignore[union-attr]
             uses = sorted(
                 {other for each in (fresh, fresh.untouched) for other, _ in each._definitions} - {number}
@@ -123,6 +123,6 @@ class _ReadOnly(Cache):
         raise Unknown
 
 
-def _key(cache: Cache, work: Callable[..., Any], inputs: tuple) -> str:
+def _key(cache: Cache, name: str, work: Callable[..., Any], inputs: tuple) -> str:
     """Without the precision: a stored result serves on any processor, and says which precision made it."""
-    return keys.key(work, inputs, sources=cache.sources)
+    return keys.key(name, work, inputs, sources=cache.sources)

@@ -1,6 +1,7 @@
 import csv
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from taught import defined
 
 from question_study.cli.main import main
 from question_study.course.checks import CHECKS, feedback
+from question_study.course.grading import students
 from question_study.runs import notebooks
 from question_study.runs.run import find_workspace
 
@@ -112,6 +114,20 @@ def test_running_a_folded_solution_leaves_the_readers_answer_alone(path):
 
 def hand_in(path, *sources):
     notebooks.write(path, v4.new_notebook(cells=[v4.new_code_cell(source) for source in sources]))
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["Week 2/ada/02_knn.ipynb", "Week 2/bo/notebooks/02_knn.ipynb"], ["ada", "bo"]),
+        (["all/ada_02_knn.ipynb", "all/bo_02_knn.ipynb"], ["ada", "bo"]),
+        (["ada/01_data_prep.ipynb", "ada/02_knn.ipynb"], ["ada", "ada"]),
+        (["ada/notebooks/02_knn.ipynb"], ["ada"]),
+        (["liada_410_7001_02_knn.ipynb", "liada_LATE_410_7002_01_data_prep-1.ipynb"], ["liada_410"] * 2),
+    ],
+)
+def test_a_student_is_found_in_a_wrapper_folder_and_in_a_course_sites_names(files, names):
+    assert [*students([*map(Path, files)]).values()] == names
 
 
 def test_grading_gives_a_row_a_student_whatever_their_notebooks_do(tmp_path, capsys):

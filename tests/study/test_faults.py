@@ -41,6 +41,7 @@ def test_a_failure_names_its_place_and_cause(tmp_path, monkeypatch, capsys, cell
     monkeypatch.setattr(notebooks, "NOTEBOOKS", with_notebook(tmp_path / "lessons", "x = 1", cell))
     (earlier := tmp_path / "results" / "sample" / "notebooks" / "03_lesson.ipynb").parent.mkdir(parents=True)
     earlier.write_text("an earlier result")
+    Plan(Request(tmp_path)).prepare().save()
     assert main(["--workspace", str(tmp_path)]) == code
     assert message in capsys.readouterr().err and earlier.read_text() == "an earlier result"
 
