@@ -16,6 +16,7 @@ import lib
 from lib.storage import write_json
 from question_study.cli.main import main
 from question_study.runs import notebooks, status
+from question_study.runs.planning import Plan, Request
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
