@@ -375,7 +375,14 @@ class Board:
         if record.get("cells") == cells and is_wanted and self._is_as_packaged(name):
             record = self.ledger.settle(name, key, self._listing(name))
         if key == record.get("stands_for") and is_wanted and stored:
+            if self.study.is_running and stored[0].folder and read_entry(stored[0].folder):
+                self.ledger.serve(name, stored[0].folder)  # in case the run's copy is damaged
             return stored
+        if self.study.is_running and self.study.run.is_published:
+            raise StudyError(
+                f"An edit to `lib`, or another precision, would compute {name} again, and the published run stays as "
+                "it is. Look at the two in JupyterLab, or make a run of your own with --profile laptop."
+            )
         is_recorded = key == record.get("key") or (key == record.get("stands_for") and not stored)
         may_record = self.study.is_running or (not record and self.ledger.knows(name, cells))
         if is_recorded or (may_record and self._is_as_packaged(name)):

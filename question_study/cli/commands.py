@@ -45,7 +45,8 @@ def train(options: Namespace) -> None:
                 print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
     if options.name and is_first and not run.is_published:  # so that `tag --name` finds it
         with storage.lock(run.folder):
-            study, kept = beginning.begin(run, whole=False, quietly=True), len(records.earlier(run.folder))
+            beginning.begin(run, whole=False, quietly=True)
+            study, kept = study_of(run, is_running=True), len(records.earlier(run.folder))
             for task, name in methods:
                 getattr(study, task).results(name)
         for place in records.earlier(run.folder)[: -kept or None]:

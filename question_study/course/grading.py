@@ -38,16 +38,15 @@ def grade(folder: Path, seconds: float) -> dict[str, tuple[dict[str, str], list[
 
 
 def students(files: list[Path]) -> dict[Path, str]:
-    """Whose each file is. A folder around all of them is no student if it holds folders, or a lesson twice."""
+    """Whose each file is. A folder around all of them is no student if it holds folders, or several names."""
     depth = 0
     while len({path.parts[depth] for path in files}) == 1 and all(
         len(path.parts) > depth + 1 for path in files
     ):
         inner = [Path(*path.parts[depth + 1 :]) for path in files]
         are_folders = all(len(path.parts) > 1 and path.parts[0] != "notebooks" for path in inner)
-        lessons = [re.findall(r"(?<!\d)\d\d(?!\d)", path.stem)[:1] for path in inner]
-        is_twice = len({*map(tuple, lessons)}) < len(lessons) and len({*map(student, inner)} - {UNNAMED}) > 1
-        if not (are_folders or is_twice):
+        names = {student(path) for path in inner if re.search(_lessons(), path.stem, re.I)} - {UNNAMED}
+        if not are_folders and len(names) < 2:
             break
         depth += 1
     return {path: student(Path(*path.parts[depth:])) for path in files}
@@ -57,10 +56,13 @@ def student(path: Path) -> str:
     """The name of the student's folder, or else the file's without the lesson's and a course site's numbers."""
     if len(path.parts) > 1 and path.parts[0] != "notebooks":
         return path.parts[0]
-    lessons = "|".join(re.escape(lesson.stem) for lesson in NOTEBOOKS.glob("*.ipynb"))
     if from_a_site := re.match(r"([^_]+)_(?:LATE_)?(\d{3,})_\d{3,}_", path.stem):  # name, user and file
         return f"{from_a_site[1]}_{from_a_site[2]}"
-    return re.sub(rf"({lessons})(-\d+| \(\d+\))?", "", path.stem, flags=re.I).strip(" -_.") or UNNAMED
+    return re.sub(rf"({_lessons()})(-\d+| \(\d+\))?", "", path.stem, flags=re.I).strip(" -_.") or UNNAMED
+
+
+def _lessons() -> str:
+    return "|".join(re.escape(lesson.stem) for lesson in NOTEBOOKS.glob("*.ipynb"))
 
 
 def _examined(path: Path, seconds: float) -> tuple[dict[str, str], str]:

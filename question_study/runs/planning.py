@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from lib import StudyError, records, storage
+from lib import StudyError, storage
 from lib.keys import plain_digest
 from question_study.files import crawl, downloads
 from question_study.files.readers import (
@@ -37,6 +37,7 @@ from question_study.runs.settings import load_settings
 GLOVE_SIZES = (50, 100, 200, 300)
 TEXT_FILES = ("questions", "tags", "pairs")
 CRAWLED = ("crawl", "pairs")
+COPY_OF = "copy-of.json"  # in the copy of a published run: what it was made from
 THOROUGH_RUN = "thorough-run"  # results/thorough holds what was published
 
 
@@ -71,9 +72,9 @@ class Plan:
                 source_files(path)
             self.pairs = request.pairs or _linked_dump(request.questions)
         self.own = bool(request.questions or request.pairs)
-        downloaded = any(
-            all(downloads.find(name, self.raw) for name in each) for each in (TEXT_FILES, CRAWLED)
-        )
+        # The crawl may have come only to open the published run, so it counts once `laptop` has run.
+        kinds = [TEXT_FILES, CRAWLED] if stored_run(request.workspace, "laptop") else [TEXT_FILES]
+        downloaded = any(all(downloads.find(name, self.raw) for name in kind) for kind in kinds)
         self.profile = request.profile or ("laptop" if self.own or request.data or downloaded else "sample")
         self.settings = load_settings(self.profile, request.changes)
         self.is_sample = self.profile == "sample" and not (self.own or request.data)
@@ -141,7 +142,7 @@ class Plan:
         run = Run(request.workspace, "", self.profile, self.settings, origin, sources, request.device)
         run.name = request.name or self._name(run)
         earlier = stored_run(run.workspace, run.name)
-        if earlier and adding and earlier.origin == origin:
+        if earlier and adding and earlier.origin != "real":
             earlier.sources = {name: source for name, source in earlier.sources.items() if name in sources}
             is_other = any(
                 s.digest != sources[n].digest and s.path != sources[n].path
@@ -261,7 +262,7 @@ def plan_for(request: Request) -> Plan:
 
 def published_request(workspace: Path, name: str, data: Path | None, device: str) -> Request:
     """A folder of data need be named only once."""
-    earlier = records.read(folder_of(workspace, name)).get("copy_of", {}).get("data")
+    earlier = storage.read_json(folder_of(workspace, name) / COPY_OF, {}).get("data")
     data = data or (Path(earlier) if earlier and Path(earlier).is_dir() else None)
     return Request(workspace, name, PUBLISHED_RUNS[name], data, device=device, is_published=True)
 

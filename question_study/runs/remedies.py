@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from lib import storage
+from lib import __version__, storage
 from question_study.runs.run import PUBLISHED, PUBLISHED_RUNS
 
 MADE_BY = {"tagger": ("questions", "04"), "matcher": ("pairs", "05"), "detector": ("pairs", "10")}
@@ -24,7 +24,9 @@ def making_again(model: Path) -> str:
     elif not all(each["path"] for each in run["sources"].values()):
         command = ["cache", "import", "FILE", "--name", name]
     elif run["origin"] != "own" or (model.parent / "notebooks").is_dir():
-        command = ["run", "--name", name, "--only", notebook]
+        versions = storage.read_json(model.parent / "manifest.json", {}).get("versions", {})
+        is_ours = versions.get("question-study") == __version__
+        command = ["run", "--name", name, *["--only", notebook] * is_ours]
     else:
         hints, settings = given.get("hints", {}), run["settings"]
         command = ["learn", f"--{source}", given.get("path", "FILE"), "--name", name]

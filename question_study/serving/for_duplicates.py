@@ -116,14 +116,13 @@ class QuestionMatcher:
             *np.nonzero((hits.scores > WORTH_A_LOOK) & (hits.positions != NOTHING)), strict=True
         ):
             ours, theirs = queries[place[0]], corpus[hits.positions[place]]
-            labels = {self._shared.parted(entry.text)[0] for entry in (ours, theirs)}
             if ours.text == theirs.text:
                 hits.scores[place] = 1
             elif contrasts.differ(ours.title[:LONGEST], theirs.title[:LONGEST]):
                 hits.scores[place] = groups.RULED_OUT
             elif rests := after_common_start(*(self._shared.without(entry.text) for entry in (ours, theirs))):
                 again[place] = rests
-            elif len(labels - {""}) == 2:  # as in "Python: sort a list" and "Java: sort a list"
+            elif self._shared.have_other_frames(ours.title, theirs.title):
                 again[place] = ours.title, theirs.title
         if again := {place: pair for place, pair in again.items() if all(map(self._knows, pair))}:
             with using(Context("auto")):

@@ -21,7 +21,7 @@ Words = tuple[str, ...]
 class SharedText:
     def __init__(self, texts: Iterable[str]) -> None:
         distinct = [*dict.fromkeys(texts)]
-        labels = Counter(label for text in distinct for label in {*_labels(text)})
+        labels = Counter(label for text in distinct for label in {form for _, form in _labels(text)})
         self.labels = {label for label, count in labels.items() if count >= FEWEST}
         self.runs, self.ends = set[int](), set[Words]()
         rows = [_folded(self.parted(text)[1]) for text in distinct]
@@ -35,25 +35,34 @@ class SharedText:
     def parted(self, text: str) -> tuple[str, str]:
         """The shared labels that a text opens with, and the rest."""
         start = 0
-        while (
-            (found := LABEL.match(text, start))
-            and _form(found[0]) in self.labels
-            and _content([text[found.end() :]])
-        ):
-            start = found.end()
-        return text[:start].strip().lower(), text[start:]
+        for end, label in _labels(text):
+            if label not in self.labels:
+                break
+            start = end
+        return text[:start], text[start:]
 
     def without(self, text: str) -> str:
         """What is the text's own. One that would have hardly anything left stays as it is."""
+        return self._split(text)[0]
+
+    def have_other_frames(self, first: str, second: str) -> bool:
+        """Whether two titles' labels or shared words differ, as in "Python: sort it" and "Java: sort it"."""
+        labels = [{label for _, label in _labels(text)} for text in (first, second)]
+        lost = [self._split(text)[1] for text in (first, second)]
+        return any(ours - theirs and theirs - ours for ours, theirs in (labels, lost))
+
+    def _split(self, text: str) -> tuple[str, set[str]]:
         rest = self.parted(text)[1]
         if not (self.runs or self.ends):
-            return rest
+            return rest, set()
         words, folded = rest.split(), _folded(rest)
         shared = {n + k for n, run in enumerate(_runs(folded)) if run in self.runs for k in range(RUN)}
         for side, *end in (end for end in _ends(folded) if end in self.ends):
             shared.update(range(len(end)) if side == "start" else range(len(words) - len(end), len(words)))
         own = [word for n, word in enumerate(words) if n not in shared]
-        return " ".join(own) if len(_content(own)) >= 2 else rest
+        if len(_content(own)) < 2:
+            return rest, set()
+        return " ".join(own), {folded[n] for n in shared}
 
 
 def after_common_start(first: str, second: str) -> tuple[str, str] | None:
@@ -64,15 +73,14 @@ def after_common_start(first: str, second: str) -> tuple[str, str] | None:
     return rests if start > LONG_START and all(_content([rest]) for rest in rests) else None
 
 
-def _labels(text: str) -> Iterator[str]:
+def _labels(text: str) -> Iterator[tuple[int, str]]:
+    """Where each ends, and its form. A phrase before a colon is a label only if at least as much follows."""
     start = 0
-    while found := LABEL.match(text, start):
-        yield _form(found[0])
+    while (found := LABEL.match(text, start)) and (after := _content([text[found.end() :]])):
+        if found[0][0] not in "[(" and len(_content([found[0]])) > len(after):
+            return
         start = found.end()
-
-
-def _form(label: str) -> str:
-    return re.sub(r"\d+", "0", label.strip().lower())
+        yield start, re.sub(r"\d+", "0", found[0].strip().lower())
 
 
 def _folded(text: str) -> Words:

@@ -37,10 +37,13 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     texts = {"questions": is_public or with_questions, "pairs": with_questions and run.origin == "own"}
     holds = [name for name in texts if texts[name] and name in run.sources]
     left_out = ["whole-", *(f"{name}-" for name in texts if not texts[name])]
-    left_out += (
-        [] if is_public or with_questions else ["embeddings-"]
-    )  # a text can be guessed from its vector
-    methods = {task: recorded[task] for task in run.tasks}
+    if not (is_public or with_questions):
+        left_out.append("embeddings-")  # a text can be guessed from its vector
+    cells = recorded["cells"]  # so that an importer's edit is not answered with these results
+    methods = {
+        task: {name: each | {"made_by": cells[task].get(name)} for name, each in recorded[task].items()}
+        for task in run.tasks
+    }
     listed = {
         number: [step for step, _ in experiments.finished(study, number)]
         for number in (notebook.name[:2] for notebook in notebooks.select(tasks=run.tasks))

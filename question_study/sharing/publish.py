@@ -7,6 +7,7 @@ from nbformat import NotebookNode, v4
 
 from lib import StudyError, pieces, storage
 from question_study.runs import manifest, notebooks
+from question_study.runs.inputs import study_of
 from question_study.runs.run import Run, stored_run
 from question_study.runs.settings import load_settings
 from question_study.sharing import findings, published
@@ -36,6 +37,10 @@ def publish(run: Run, checkout: Path) -> str:
     if run.is_published and profile != "thorough":
         raise StudyError(
             "That is the published run itself. Make a new one with --profile laptop, and publish that."
+        )
+    if profile == "thorough" and not all(map(study_of(run).inputs.is_as_published, run.tasks)):
+        raise StudyError(
+            f"The pieces are published on the reference's data, and {run.name} has other questions."
         )
     what = (_pieces if profile == "thorough" else _reference)(run, checkout)
     for path, text in findings.documents(checkout).items():

@@ -13,7 +13,7 @@ from lib.study import Study
 from question_study.runs import manifest, notebooks
 from question_study.runs import run as runs
 from question_study.runs.inputs import study_of
-from question_study.runs.planning import Plan, published_request
+from question_study.runs.planning import COPY_OF, Plan, published_request
 from question_study.runs.run import Run
 from question_study.sharing import experiments, identities, packing, upgrade
 
@@ -86,60 +86,78 @@ def opened(
     """The workspace's copy of a published run. It is made again if the records, the data or the libraries change."""
     folder = runs.folder_of(workspace, name)
     with storage.lock(folder.with_name(f"{folder.name}-opening")):
-        earlier = records.read(folder).get("copy_of", {})
-        request = published_request(workspace, name, data, device)
+        earlier, request = (
+            storage.read_json(folder / COPY_OF, {}),
+            published_request(workspace, name, data, device),
+        )
+        if (folder / "run.json").exists() and not earlier:
+            raise StudyError(
+                f"{folder} holds a run of your own, and the published run needs that name. Rename it."
+            )
         run, source = Plan(request).prepare(say), runs.records_of(name)
         index = storage.read_json(source / INDEX, {"format_version": 1, "methods": {}, "experiments": {}})
+        if index["format_version"] > FORMAT_VERSION:
+            raise StudyError(f"{source} was written by a later question-study. Install that version.")
         files = {key: each.digest for key, each in run.sources.items()}
         digest = plain_digest(
             index, files, run.settings, upgrade.opened_with(run), manifest.read(source.parent)
         )
-        is_whole = all(
-            (workspace / "data" / "cache" / entry).is_dir() for entry in earlier.get("entries", ())
-        )
-        if earlier.get("digest") != digest or not is_whole:
+        about = earlier | {"data": request.data and str(request.data.resolve())}
+        if earlier.get("digest") != digest:
             say(f"Opening the published run {name}. This takes about a minute, the first time only.")
-            _copy(run, source, index, earlier, digest)
-        with records.editing(run.folder) as content:
-            content["copy_of"]["data"] = request.data and str(request.data.resolve())
+            _check_ids(study := study_of(replace(run, place=".none")), source)
+            storage.write_json(folder / COPY_OF, about | {"digest": None})
+            _clear(run, say)
+            entries = _unpack(index, source, study.cache.folder)
+            upgrade.receive(run, index["methods"], index["experiments"], entries, study.inputs.memory)
+            about |= {"digest": digest, "entries": sorted(entry.folder.name for entry in entries)}
+        elif not all((workspace / "data" / "cache" / entry).is_dir() for entry in earlier["entries"]):
+            _unpack(index, source, workspace / "data" / "cache")
+        storage.write_json(folder / COPY_OF, about)
         run.save()
     return run
 
 
-def _copy(run: Run, source: Path, index: dict, earlier: dict, digest: str) -> None:
-    if index["format_version"] > FORMAT_VERSION:
-        raise StudyError(f"{source} was written by a later question-study. Install that version.")
-    if run.folder.exists() and not earlier and (run.folder / "run.json").exists():
-        raise StudyError(
-            f"{run.folder} holds a run of your own, and the published run needs that name. Rename it."
-        )
-    study = study_of(replace(run, place=".none"))
-    for task in run.tasks if (source / identities.FILE).exists() else ():
-        if not identities.are_in(source, study.inputs, task):
-            path = run.sources[runs.TASK_INPUTS[task]].path
+def _check_ids(study: Study, source: Path) -> None:
+    """The pieces have the reference's splits."""
+    folder = next(
+        (each for each in (source, runs.records_of("reference")) if (each / identities.FILE).exists()), None
+    )
+    for task in study.run.tasks:
+        if folder and not identities.are_in(folder, study.inputs, task):
+            path = study.run.sources[runs.TASK_INPUTS[task]].path
             raise StudyError(
                 f"{path} holds other questions than the published run's, or in another order. Take it out of its "
                 "folder, and the right ones are downloaded; or name a folder that has them with --data DIR."
             )
-    results = [
+
+
+def _clear(run: Run, say: Callable[[str], None]) -> None:
+    """What was drawn from other records goes. A model that was trained here stays, and pieces' results are kept."""
+    if run.pieces.exists():
+        storage.copy_folder(run.folder, kept := records.room_beside(run.folder))
+        if run.figures.exists():
+            storage.copy_folder(run.figures, run.figures.with_name(kept.name))
+        say(f"What had been computed in {run.folder} is kept as {kept}.")
+    for stale in [
+        *run.folder.glob("*.csv"),
+        run.folder / "manifest.json",
+        *run.figures.glob("*.*"),
+        run.pieces,
+    ]:
+        storage.remove(stale)
+
+
+def _unpack(index: dict, source: Path, cache: Path) -> list[Entry]:
+    """The index then names the cache's entries, in the place of the files."""
+    named = [
         kept for each in index["methods"].values() for record in each.values() for kept in record["results"]
     ]
-    steps = [step for each in index["experiments"].values() for step in each]
-    entries = {
-        name: packing.unpack(source / name, study.cache.folder)
-        for name in {k["entry"] for k in results + steps}
-    }
-    for kept in results + steps:
+    named += [step for each in index["experiments"].values() for step in each]
+    entries = {name: packing.unpack(source / name, cache) for name in {kept["entry"] for kept in named}}
+    for kept in named:
         kept["entry"] = entries[kept["entry"]].folder.name
-    if earlier.get("digest") != digest:  # a model that was trained here stays
-        for stale in [*run.folder.glob("*.csv"), run.folder / "manifest.json", *run.figures.glob("*.*")]:
-            storage.remove(stale)
-    upgrade.receive(run, index["methods"], index["experiments"], [*entries.values()], study.inputs.memory)
-    with records.editing(run.folder) as content:
-        content["copy_of"] = {
-            "digest": digest,
-            "entries": sorted(each.folder.name for each in entries.values()),
-        }
+    return [*entries.values()]
 
 
 def edited(run: Run) -> list[str]:

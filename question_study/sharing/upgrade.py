@@ -71,12 +71,14 @@ def adopt(run: Run) -> None:
     note_cells(run)
     cache = run.workspace / "data" / "cache"
     with records.editing(run.folder) as content:
+        is_same_version = content.get("opened_with", __version__).split()[0] == __version__
         content["opened_with"] = opened_with(run)
         for step in (step for steps in content["experiments"].values() for step in steps):
             step.pop("stands_for", None)
         for task in TASK_INPUTS:
             for name in content[task].keys() & definitions.names(task):
-                cells = content[task][name].get("made_by") or content["cells"][task][name]
+                made_by = content[task][name].get("made_by") if is_same_version else None
+                cells = made_by or content["cells"][task][name]
                 content[task][name] |= {"cells": cells, "settings": None}
                 for kept in content[task][name]["results"] if task == "tagging" else ():
                     if kept["entry"] and (entry := read_entry(cache / kept["entry"])):
@@ -123,7 +125,11 @@ def inherit(run: Run, entries: Iterable[Entry]) -> None:
 def receive(
     run: Run, methods: dict, listed: experiments.Listed, entries: list[Entry], memory: dict | None = None
 ) -> None:
-    """Record results that were made elsewhere, whose entries are in the cache: an export's, or the published ones."""
+    """Record results that were made elsewhere, whose entries are in the cache: an export's, or the published ones.
+
+    Where this version made them, they stand only for the cells that did.
+    """
+    is_ours = any(entry.about.get("version") == __version__ for entry in entries)
     inherit(run, entries)
     study, by_name = study_of(run), {entry.folder.name: entry for entry in entries}
     study.inputs.memory.update(memory or {})
@@ -149,7 +155,7 @@ def receive(
                 )
                 for kept, entry in found
             ]
-            made_by = record["cells"] if run.is_published else None
+            made_by = record["cells"] if run.is_published else record.get("made_by") if is_ours else None
             board.ledger.file_away(name, results, key=record.get("key"), made_by=made_by)
     with records.editing(run.folder) as content:
         content["experiments"] = {

@@ -75,6 +75,8 @@ def test_laptop_downloads_the_crawl_and_one_size_of_glove(served, tmp_path):
         [ARCHIVE, PAIRS, "glove.6B.50d.txt.gz", "banking77-train.csv", "banking77-test.csv"]
     )
     assert [*read_questions(Path(run.sources["questions"].path))] == WANTED
+    assert Plan(Request(tmp_path)).profile == "sample"
+    run.save()
     assert Plan(Request(tmp_path)).prepare().sources == run.sources and len(served.asked) == 5
 
 

@@ -90,3 +90,17 @@ def test_a_json_document_over_the_limit_is_refused_without_being_parsed_again_an
 
 def test_an_indented_block_keeps_its_tags_in_markdown_that_also_has_html():
     assert plain_text("It is <b>blank</b>:\n\n    <div>x</div>\n") == "It is blank: <div>x</div>"
+
+
+def test_tags_and_repeats_go_by_the_internal_id(tmp_path):
+    (tmp_path / "Tags.csv").write_text("Id,Tag\n1,py\n2,java\n3,go\n")
+    rows = read(tmp_path, "Questions.csv", "Id,Number,Title\n1,2,A\n2,1,B\n3,1,C\n")
+    assert [(row.id, *row.tags) for row in rows] == [("2", "py"), ("1", "java"), ("1", "go")]
+
+
+@pytest.mark.parametrize("text", ['{"id": [1, 2], "text": ["A", "B"]}', '{"text": {"0": "A", "1": "B"}}'])
+def test_a_lone_text_may_be_stored_as_a_column(tmp_path, text):
+    assert [(row.id, row.title) for row in read(tmp_path, "a.json", text, need_tags=False)] == [
+        ("1", "A"),
+        ("2", "B"),
+    ]

@@ -120,7 +120,7 @@ def hand_in(path, *sources):
     ("files", "names"),
     [
         (["Week 2/ada/02_knn.ipynb", "Week 2/bo/notebooks/02_knn.ipynb"], ["ada", "bo"]),
-        (["all/ada_02_knn.ipynb", "all/bo_02_knn.ipynb"], ["ada", "bo"]),
+        (["all/ada_02_knn.ipynb", "all/bo_06_sif_ablation.ipynb"], ["ada", "bo"]),
         (["ada/01_data_prep.ipynb", "ada/02_knn.ipynb"], ["ada", "ada"]),
         (["ada/notebooks/02_knn.ipynb"], ["ada"]),
         (["liada_410_7001_02_knn.ipynb", "liada_LATE_410_7002_01_data_prep-1.ipynb"], ["liada_410"] * 2),

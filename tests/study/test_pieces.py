@@ -135,6 +135,7 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     shutil.copy(CHECKOUT / "README.md", tmp_path / "clone")
     run.profile, run.origin = "thorough", "real"
     monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
+    monkeypatch.setattr("question_study.sharing.identities.are_published", lambda *_: True)
     (unfinished,) = tmp_path.glob("data/cache/tagger-lstm-level-shuffled-*/")
     shutil.rmtree(unfinished)
     with publish.manifest.editing(run) as about:

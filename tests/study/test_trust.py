@@ -42,6 +42,15 @@ def lines(printed):
         ["Move photos from Android to iPhone", "Move photos to Android from iPhone"],
         ["Convert PNG into JPEG", "Convert JPEG into PNG"],
         [
+            "[Excel] sort by date",
+            *(f"[Ruby] {task}" for task in ("sort by date", "read a file", "round numbers")),
+        ],
+        [
+            f"{fault} for {whom}"
+            for fault in ("Export to PDF fails", "Search results are slow")
+            for whom in ("guest users", "large projects", "shared folders", "archived items")
+        ],
+        [
             f"[Atlas Billing Overhaul] Phase 3: {task}"
             for task in ("draft the emails", "fix the totals", "sign the contract")
         ],

@@ -10,7 +10,8 @@ HEADER_WITHIN = 50  # rows
 
 # Earlier names win. Case, spaces and punctuation don't count.
 NAMES = {
-    "id": ("issuekey", "number", "iid", "id", "questionid", "postid", "postlink", "qid", "idx"),
+    "shown_id": ("issuekey", "number", "iid"),  # what people call a row by, where its `id` is internal
+    "id": ("id", "questionid", "postid", "postlink", "qid", "idx"),
     "title": ("title", "questiontitle", "posttitle", "question", "summary"),
     "body": ("body", "questionbody", "postbody", "bodymarkdown", "text", "content", "description"),
     "tags": ("tags", "questiontags", "tag", "tagname", "labels", "label", "category", "intent"),
@@ -48,14 +49,18 @@ def find_columns(header: Sequence[Any], is_nested: bool = False) -> dict[str, li
     taken = {n for places in found.values() for n in places}
     spelled = ["" if n in taken else spelling(name) for n, name in enumerate(header)]
     of_pairs = "question1" in found or not {*NAMES["question1"], "questions"}.isdisjoint(spelled)
-    for role in NAMES.keys() - found.keys():
+    for role in NAMES.keys() - found.keys() - ({"shown_id"} if "id" in found else set()):
         stems = [NUMBERED.sub("", name) for name in spelled] if role == "tags" else spelled
         not_here = "label" if role == ("tags" if of_pairs else "is_duplicate") else None
         if name := next((name for name in NAMES[role] if name in stems and name != not_here), None):
             found[role] = [n for n, stem in enumerate(stems) if stem == name]
     # In `text,label` or `id,text` the text is the whole question. Beside any other column, it may be only the body.
     others = {n for n, name in enumerate(spelled) if name}.difference(*found.values())
-    is_alone = found.keys() - {"id", "tags"} == {"body"} and not others and ("tags" in found or not is_nested)
+    is_alone = (
+        found.keys() - {"id", "shown_id", "tags"} == {"body"}
+        and not others
+        and ("tags" in found or not is_nested)
+    )
     if is_alone and spelled[found["body"][0]] == "text":
         found["title"] = found.pop("body")
     return found
@@ -63,7 +68,7 @@ def find_columns(header: Sequence[Any], is_nested: bool = False) -> dict[str, li
 
 def header_score(row: Sequence[Any]) -> int:
     """How much a row looks like the header, and not like a title above it such as "Questions"."""
-    return len(find_columns(row).keys() - {"questions"})
+    return len(find_columns(row).keys() - {"questions", "shown_id"})
 
 
 def named_width(header: Sequence[Any]) -> int:

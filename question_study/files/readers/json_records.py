@@ -18,7 +18,7 @@ from .decoding import text_blocks
 from .locating import file_format
 
 LIST = 0  # in a place, the step into a list, or to records that stand under their ids
-API_KEYS = {"link", "is_answered", "last_activity_date", "creation_date", "owner"}
+API_KEYS = {"link", "is_answered", "last_activity_date", "creation_date", "owner", "score", "view_count"}
 _columns = partial(find_columns, is_nested=True)
 GAP = re.compile(r"[\s\ufeff\x1a]*")
 
@@ -49,7 +49,9 @@ def _records(document: Any, dropped: Counter[str]) -> list[Any]:
     for place, item in _candidates(document, ()):
         places[place].append(item)
     if not places:
-        return _unrecognised(document)
+        return (isinstance(document, dict) and _transposed(document, is_nested=False)) or _unrecognised(
+            document
+        )
 
     def rank(place: tuple) -> tuple[bool, int, bool]:
         keys = list({key for item in places[place] if isinstance(item, dict) for key in item})
@@ -102,7 +104,7 @@ def _is_record(value: Any) -> bool:
     )
 
 
-def _transposed(value: dict) -> list[dict]:
+def _transposed(value: dict, is_nested: bool = True) -> list[dict]:
     """A table that is stored a column at a time, or as names and rows, as pandas and the hub do."""
     match value:
         case {"columns": [str(), *_] as names, "data": [list(), *_] as rows}:
@@ -112,7 +114,7 @@ def _transposed(value: dict) -> list[dict]:
         for name, cells in value.items()
         if isinstance(cells, list) or (isinstance(cells, dict) and all(map(str.isdigit, cells)))
     }
-    known = _columns(list(columns))
+    known = find_columns(list(columns), is_nested)
     texts = next(
         ([*columns.values()][known[role][0]] for role in ("title", "question2") if role in known), []
     )

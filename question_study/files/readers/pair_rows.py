@@ -48,7 +48,9 @@ def read_entries(path: Path, dropped: Counter[str], bodies: bool) -> list[Entry]
 
 def names_its_rows(path: Path) -> bool:
     """Whether its ids are the file's own, and not row numbers, which mean nothing in another file."""
-    return not is_list(table := open_table(path, Counter())) and (table.has("id") or table.has("qid2"))
+    return not is_list(table := open_table(path, Counter())) and any(
+        map(table.has, ("id", "shown_id", "qid2"))
+    )
 
 
 def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair]:

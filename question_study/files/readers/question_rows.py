@@ -65,7 +65,7 @@ def _to_answer(table: Table, dropped: Counter[str]) -> Iterator[Question]:
     seen = set[int]()
     for record in table.records:
         key, body = (
-            cell_id(record.get("id")) or _made_up_id(table, record["row"]),
+            _shown_id(record) or _made_up_id(table, record["row"]),
             cell_text(record.get("body")),
         )
         title = fold(cell_text(record.get("title"))) or " ".join(plain_text(body).split()[:TITLE_WORDS])
@@ -82,7 +82,7 @@ def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
     tags_of = _tags_reader(table, dropped)
     seen: dict[str | int, int] = {}
     for record in table.records:
-        key, tags = cell_id(record.get("id")), tags_of(record)
+        key, tags = cell_id(record.get("id")) or _shown_id(record), tags_of(record)
         title, body = fold(cell_text(record.get("title"))), cell_text(record.get("body"))
         content = hash((title, body, tags))
         if not title:
@@ -93,9 +93,13 @@ def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
             dropped["repeated row" if seen[key or content] == content else "repeated id"] += 1
         else:
             seen[key or content] = content
-            yield Question(key or _made_up_id(table, len(seen)), title, body, tags)
+            yield Question(_shown_id(record) or _made_up_id(table, len(seen)), title, body, tags)
+
+
+def _shown_id(record: Record) -> str:
+    return cell_id(record.get("shown_id")) or cell_id(record.get("id"))
 
 
 def _made_up_id(table: Table, number: int) -> str:
     """A bare number could be the id of another row."""
-    return f"row-{number}" if table.has("id") else str(number)
+    return f"row-{number}" if table.has("id") or table.has("shown_id") else str(number)

@@ -100,7 +100,7 @@ def _from_rows(
 ) -> Iterator[Record]:
     columns, width = find_columns(header), named_width(header)
     for role, places in columns.items():
-        if len(places) > 1 and role not in ("id", "tags", *hints().get("columns", ())):
+        if len(places) > 1 and role not in ("id", "shown_id", "tags", *hints().get("columns", ())):
             cause = f"two columns are named {header[places[0]]!r}"
             raise StudyError(f"{path}: {cause}. Rename one, or choose with --column {role}=NAME.")
     number = 0
