@@ -16,12 +16,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
     study = laptop_study(parser.parse_args().data)
-    if not (study.run.folder / "detector").is_dir():
-        parser.error("it needs the detector of a finished `laptop` run")
     texts = pd.unique(study.inputs.pair_rows[["question1", "question2"]].to_numpy().ravel())
     for size in (10_000, 100_000):
         with tempfile.TemporaryDirectory() as empty:
-            storage.copy_folder(study.run.folder, Path(empty, "results", "laptop"))
             storage.write_text(file := Path(empty, "questions.txt"), "\n".join(texts[:size]))
             line = [
                 sys.executable,
@@ -29,7 +26,6 @@ def main() -> None:
                 "lib",
                 "duplicates",
                 str(file),
-                "--name=laptop",
                 f"--workspace={empty}",
             ]
             with measuring("duplicates", size, own=False):

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.measure import Row, require, timed, timed_in_turn
-from lib.data import count_words
+from lib.data import WordVectors, count_words
 from lib.matching.search import largest_products, unit_rows
 from lib.study import Study
 from lib.text import matching_words
+from question_study.files.readers import read_vectors
 
 
 def _distinct_questions(study: Study) -> list[str]:
@@ -22,7 +24,8 @@ def _distinct_questions(study: Study) -> list[str]:
 def sif(study: Study) -> Iterator[Row]:
     """Both sides start from the cleaned words."""
     texts = [matching_words(question) for question in _distinct_questions(study)[:100_000]]
-    vectors, alpha = study.inputs.whole_vectors("glove-50"), 1e-3
+    words, matrix = read_vectors(Path(study.inputs.source("glove-50").path))
+    vectors, alpha = WordVectors("GloVe 50-d", words, matrix), 1e-3
     by_word = dict(zip(vectors.words, np.array(vectors.matrix), strict=True))
 
     def loop() -> np.ndarray:

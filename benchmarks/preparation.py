@@ -1,4 +1,4 @@
-"""Cleaning text, and opening word vectors."""
+"""Cleaning text."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,11 +7,9 @@ import numpy as np
 
 from benchmarks.measure import Row, require, timed
 from lib import data
-from lib.data import WordVectors
 from lib.study import Study
 from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
 from question_study.files.readers import Question, read_questions
-from question_study.runs.inputs import study_of
 
 
 def _posts(study: Study) -> list[Question]:
@@ -43,28 +41,3 @@ def clean(study: Study) -> Iterator[Row]:
     yield Row(
         "clean-2-cores", two, one, f"{len(first):,} questions; the peer is ours on one core; same words"
     )
-
-
-def vectors(study: Study) -> Iterator[Row]:
-    from gensim.models import KeyedVectors
-
-    path = Path(study.inputs.source("glove-50").path)
-
-    def open_again() -> WordVectors:
-        """As a new process does it: with the file's hash, the cache's key and the checksums."""
-        return study_of(study.run).inputs.whole_vectors("glove-50")
-
-    open_again()
-    ours, kept = timed(open_again)
-    peer, theirs = timed(lambda: KeyedVectors.load_word2vec_format(path, no_header=not _has_header(path)), 1)
-    require(
-        list(kept.words) == theirs.index_to_key and np.array_equal(kept.matrix, theirs.vectors), "the vectors"
-    )
-    yield Row("vectors", ours, peer, f"the same {len(kept.words):,} words and values")
-
-
-def _has_header(path: Path) -> bool:
-    from smart_open import open as open_any
-
-    with open_any(path, "rb") as file:
-        return len(file.readline().split()) == 2

@@ -20,7 +20,6 @@ def main() -> None:
     options = parser.parse_args()
     benchmarks: dict = {
         "clean": preparation.clean,
-        "vectors": preparation.vectors,
         "knn": tagging.knn,
         "linear": tagging.linear,
         "finetune": partial(finetune.finetune, peer_minutes=options.peer_minutes),

@@ -264,11 +264,6 @@ class Inputs:
             _derived_name(encoder, dimension), whole.words, np.array(whole.matrix[:, :dimension])
         )
 
-    def whole_vectors(self, name: str) -> WordVectors:
-        """All of a vector file. Its text is parsed once; after that the matrix is mapped from the cache."""
-        entry = self.tables.step(f"whole {name}", preparation.parse_vectors, self.source(name), name)
-        return WordVectors.load(entry.folder)
-
     @_remembered("dimension")
     def _from_file(self, task: str, name: str) -> WordVectors:
         everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0

@@ -11,7 +11,6 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from lib import StudyError
-from lib.cache import current
 from lib.data import SPLITS, Pairs, Questions, WordVectors, clean, take_corpus
 from lib.encoders import Pretrained
 from lib.matching.sentence import Sbert
@@ -131,22 +130,15 @@ def split_banking(folder: Path, train: Source, test: Source) -> dict:
     return {"tags": first["tags"].explode().value_counts().index.tolist()}
 
 
-def parse_vectors(folder: Path, source: Source, name: str) -> None:
-    words, matrix = read_vectors(path := path_of(source, name))
+def trim_vectors(
+    folder: Path, source: Source, name: str, texts: Sequence[Questions | Pairs], first: int
+) -> None:
+    """Only the `first` words and those of the texts, so that reading is quick, and networks stay small."""
+    words, matrix = read_vectors(path := path_of(source, name), first=first, only=_count_words(texts))
     if name != "vectors" and matrix.shape[1] != int(name.removeprefix("glove-")):
         raise StudyError(f"{path} has {matrix.shape[1]} dimensions, unlike its name.")
     family = path.name if name == "vectors" else "GloVe"
     WordVectors(f"{family} {matrix.shape[1]}-d", words, matrix).save(folder)
-
-
-def trim_vectors(
-    folder: Path, source: Source, name: str, texts: Sequence[Questions | Pairs], first: int
-) -> None:
-    """Only the `first` words and those of the texts, so that networks and an export stay small."""
-    whole = WordVectors.load(current().cache.step(f"whole {name}", parse_vectors, source, name).folder)
-    wanted = _count_words(texts)
-    rows = [n for n, word in enumerate(whole.words) if n < first or word in wanted]
-    WordVectors(whole.name, [whole.words[n] for n in rows], whole.matrix[rows]).save(folder)
 
 
 def derive_vectors(folder: Path, encoder: Pretrained, texts: Sequence[Questions | Pairs]) -> None:

@@ -36,7 +36,7 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     # Quora's text may not be passed on, whatever is asked.
     texts = {"questions": is_public or with_questions, "pairs": with_questions and run.origin == "own"}
     holds = [name for name in texts if texts[name] and name in run.sources]
-    left_out = ["whole-", *(f"{name}-" for name in texts if not texts[name])]
+    left_out = ["whole-", *(f"{name}-" for name in texts if not texts[name])]  # 0.2.0 kept whole vector files
     if not (is_public or with_questions):
         left_out.append("embeddings-")  # a text can be guessed from its vector
     cells = recorded["cells"]  # so that an importer's edit is not answered with these results

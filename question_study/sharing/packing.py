@@ -16,7 +16,7 @@ from lib.matching.protocols import PROTOCOLS
 from lib.records import Result
 from lib.study import Study
 
-KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and any other that has this probability
+KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and as many again if they have this probability
 JUDGE = "matcher judge"  # the one step whose weights are published
 OF_THIS_MACHINE = ("files", "checksum", "published")
 
@@ -72,8 +72,8 @@ def unpack(source: Path, cache: Path) -> Entry:
 
 def _likeliest(probabilities: np.ndarray) -> dict[str, np.ndarray]:
     """The other tags of a question get their mean, which is never above the highest of them."""
-    kept = probabilities >= KEPT_FROM
-    np.put_along_axis(kept, np.argsort(-probabilities, kind="stable")[:, :KEPT_TAGS], True, axis=1)
+    rank = np.argsort(np.argsort(-probabilities, kind="stable"))
+    kept = (rank < KEPT_TAGS) | ((rank < 2 * KEPT_TAGS) & (probabilities >= KEPT_FROM))
     others = np.ma.masked_array(probabilities, kept)
     rest = np.minimum(others.mean(axis=1, dtype=float), others.max(axis=1)).filled(0)
     return {"kept": kept, "values": probabilities[kept], "rest": rest.astype(probabilities.dtype)}

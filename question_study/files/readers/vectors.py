@@ -4,7 +4,7 @@ import re
 import string
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,10 @@ HEADER = re.compile(r"(\d{1,12}) (\d{1,6})")
 NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.I | re.A)
 
 
-def read_vectors(path: Path, dropped: Counter[str] | None = None) -> tuple[list[str], np.ndarray]:
-    """The words in file order, and a float32 matrix with a row for each."""
+def read_vectors(
+    path: Path, dropped: Counter[str] | None = None, first: int = 0, only: Container[str] | None = None
+) -> tuple[list[str], np.ndarray]:
+    """The words in file order, and a float32 matrix with a row for each. Given `only`, those and the `first` ones."""
     path = locate(path)[0]
     if not looks_like_vectors(path):
         raise StudyError(f"{path}: not word vectors. Each line should be a word and its numbers.")
@@ -30,7 +32,9 @@ def read_vectors(path: Path, dropped: Counter[str] | None = None) -> tuple[list[
         with tempfile.TemporaryDirectory() as folder, np.errstate(over="ignore"):
             plain = Path(folder) / "vectors.txt"
             with plain.open("w", encoding="utf-8") as out:
-                out.writelines(_checked_lines(path))
+                for n, line in enumerate(_checked_lines(path)):
+                    if only is None or n < max(first, 1) or line[: line.index(" ")] in only:
+                        out.write(line)
             loaded = KeyedVectors.load_word2vec_format(str(plain), no_header=True)
     except ValueError as error:
         raise StudyError(f"{path}: a line is not a word and its numbers ({str(error)[:200]}).") from error
