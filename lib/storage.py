@@ -23,6 +23,8 @@ def replacing(path: Path) -> Iterator[Path]:
             path.rename(old)
         partial.replace(path)
     finally:
+        if old.exists() and not path.exists():  # it was interrupted between the two renames
+            old.rename(path)
         remove(partial)
         remove(old)
 

@@ -21,14 +21,6 @@ from lib.tagging.tagger import OverTexts, Tagger, run_tagger
 SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
 
 
-def best_threshold(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The cut-off with the highest micro F1, and of several the middle one. Choose it on validation data."""
-    candidates = np.linspace(0.02, 0.9, 45)
-    f1 = np.array([metrics.micro_scores(probabilities >= cut, labels)[2] for cut in candidates])
-    tied = candidates[f1 == f1.max()]
-    return float(tied[len(tied) // 2])
-
-
 class TaggingBoard(Board):
     name, quality_name, their_data = "tagging", "recall at 5", reported.TAGGING_DATA
     predictions, saved_model = "probabilities.npz", "tagger"
@@ -118,7 +110,7 @@ class TaggingBoard(Board):
         return run_tagger, method, self.train, {"validation": self.validation, "test": self.test}, keep
 
     def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
-        threshold, rows = best_threshold(result.found["validation"], self.validation.labels), []
+        threshold, rows = metrics.best_threshold(result.found["validation"], self.validation.labels), []
         training = result.facts["training"]
         for split, probabilities in result.found.items():
             labels, recall = self.inputs.questions[split].labels, self.estimate([result], split)

@@ -36,9 +36,11 @@ def bce(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 
 def best_threshold(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """The cut-off with the highest micro F1, and of several the strictest. Choose it on validation data."""
-    candidates = np.linspace(0.02, 0.9, 45)[::-1]
-    return float(max(candidates, key=lambda cut: micro_scores(probabilities >= cut, labels)[2]))
+    """The cut-off with the highest micro F1, and of several the middle one. Choose it on validation data."""
+    candidates = np.linspace(0.02, 0.9, 45)
+    f1 = np.array([micro_scores(probabilities >= cut, labels)[2] for cut in candidates])
+    tied = candidates[f1 == f1.max()]
+    return float(tied[len(tied) // 2])
 
 
 def f1_ceiling(labels: np.ndarray) -> float:

@@ -174,3 +174,8 @@ def test_the_most_telling_words_that_fit_are_kept_in_their_order():
         {"a": [1], "b": [2, 2], "c": [3], "d": [4], "e": [5, 5]},
     )
     assert telling_tokens("d", "c a d b b e unknown", 3, values, tokens.get) == [3, 2, 2]
+
+
+def test_of_tied_thresholds_the_middle_one_is_taken():
+    labels = np.eye(2, dtype=bool)
+    assert metrics.best_threshold(np.where(labels, 0.81, 0.19), labels) == pytest.approx(0.5, abs=0.021)
