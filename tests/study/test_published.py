@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import nbformat
 import numpy as np
@@ -118,10 +119,9 @@ def test_a_sweep_whose_cells_were_edited_before_the_first_opening_is_not_served(
         ]
 
     monkeypatch.setattr(definitions, "_cells", lambda n, *more: (edited if n == "05" else cells)(n, *more))
-    definitions._entries.cache_clear()
+    monkeypatch.setattr(definitions, "_entries", cache(definitions._entries.__wrapped__))
     shutil.copytree(elsewhere / "data", tmp_path / "data")
     matching = lib.open_study("reference", tmp_path, data=elsewhere / "given").matching
-    definitions._entries.cache_clear()
     assert "published" not in matching.trial("sif", matching.method("sif").but(alpha=0.001)).facts
     assert "variant" in matching.label_of("sif") and matching.results("tfidf")[0].facts["published"]
 
