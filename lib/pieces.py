@@ -15,18 +15,7 @@ from lib.tagging.board import TaggingBoard
 if TYPE_CHECKING:
     from lib.study import Study
 
-TABLES = (
-    "tagging",
-    "matching",
-    "claims",
-    "replication",
-    "folds",
-    "pooled",
-    "gaps",
-    "queries",
-    "rivals",
-    "beyond",
-)
+TABLES = ("tagging", "matching", "claims", "replication", *records.ONLY_IN_PIECES)
 
 
 class Piece:

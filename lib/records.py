@@ -21,6 +21,14 @@ from lib.definitions import TASKS
 
 FORMAT_VERSION = 2
 SERVED = ("best", "best-detector")  # the models that these save are copied into the run's folder
+ONLY_IN_PIECES = {
+    "folds": ["method", "fold"],
+    "pooled": ["method"],
+    "gaps": ["experiment", "condition"],
+    "queries": ["method", "score"],
+    "rivals": ["method"],
+    "beyond": ["experiment", "method", "condition", "score"],
+}
 KEYS = {
     "tagging": ["method", "seed", "split"],
     "matching": ["method", "seed", "split", "protocol"],
@@ -34,12 +42,7 @@ KEYS = {
     "replication": ["task", "method", "score"],
     "verdicts": ["claim"],
     "advice": ["task"],
-    "folds": ["method", "fold"],
-    "pooled": ["method"],
-    "gaps": ["experiment", "condition"],
-    "queries": ["method", "score"],
-    "rivals": ["method"],
-    "beyond": ["experiment", "method", "condition", "score"],
+    **ONLY_IN_PIECES,
     "benchmarks": ["name"],
     "finetune": ["method", "seconds"],
     "scale": ["step", "questions"],
@@ -104,9 +107,9 @@ def _number(path: Path) -> int:
     return int(digits) if digits.isdecimal() else 0
 
 
-def is_same(first: Path, second: Path) -> bool:
-    """Whether the second folder has each file of the first, with the same content."""
-    names = [path.name for path in first.glob("*")]
+def is_same(first: Path, second: Path, files: str = "*") -> bool:
+    """Whether the second folder has these files of the first, with the same content."""
+    names = [path.name for path in first.glob(files)]
     return bool(names) and filecmp.cmpfiles(first, second, names, shallow=False)[0] == names
 
 

@@ -1,6 +1,5 @@
 """Starting a run's folder, or starting it afresh, once its data is known to be readable."""
 
-import filecmp
 from collections.abc import Callable
 
 from lib import StudyError, __version__, records, storage
@@ -59,11 +58,7 @@ def begin(run: Run, whole: bool, say: Callable[[str], None] = print, quietly: bo
 
 def _has_copy(run: Run) -> bool:
     """Whether these very results have been kept already, as when one notebook after another is run again."""
-    tables = [path.name for path in run.folder.glob("*.csv")]
-    return any(
-        filecmp.cmpfiles(run.folder, kept, tables, shallow=False)[0] == tables
-        for kept in records.earlier(run.folder)
-    )
+    return any(records.is_same(run.folder, kept, "*.csv") for kept in records.earlier(run.folder))
 
 
 def _is_outdated(run: Run, whole: bool) -> bool:

@@ -13,17 +13,7 @@ from question_study.runs.settings import load_settings
 from question_study.sharing import findings, published
 
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
-MADE_FROM = (
-    "settings",
-    "data",
-    "commit",
-    "versions",
-    "models",
-    "device",
-    "precision",
-    "processor",
-    "machine",
-)
+MADE_FROM = ("settings", "data", "commit", "versions", "models", "device", "processor", "machine")
 
 
 def publish(run: Run, checkout: Path) -> str:
@@ -60,7 +50,7 @@ def _pieces(run: Run, checkout: Path) -> str:
         _replace_figures(run, number, checkout / "figures" / "thorough")
         notebooks.write(checkout / "notebooks" / path.name, notebook)
     every = manifest.read(stored).get("pieces", {}) | {
-        path.stem: made | {"cpu_seconds": _cpu_seconds(stored / "records", path.name[:2])} for path in paths
+        path.stem: made | _computed(stored / "records", path.name[:2]) for path in paths
     }
     storage.write_json(
         stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": every}
@@ -71,8 +61,13 @@ def _pieces(run: Run, checkout: Path) -> str:
     return f"{count} results{whole}, with results/thorough/ and figures/thorough/"
 
 
-def _cpu_seconds(records: Path, number: str) -> int:
-    return round(sum(storage.read_json(path)["cpu_seconds"] for path in records.glob(f"{number}-*.json")))
+def _computed(records: Path, number: str) -> dict[str, int | str]:
+    """A piece's results may come from several machines."""
+    results = [storage.read_json(path) for path in records.glob(f"{number}-*.json")]
+    return {
+        "precision": ", ".join(sorted({each["precision"] for each in results})),
+        "cpu_seconds": round(sum(each["cpu_seconds"] for each in results)),
+    }
 
 
 def _reference(run: Run, checkout: Path) -> str:

@@ -46,7 +46,10 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     run = stored_run(tmp_path, "t")
     claims = records.read_table(run.pieces, "claims")
     deciding = claims[claims["is_deciding"]].groupby("piece")["claim"].agg(set).to_dict()
-    assert deciding == {11: {"dense-beats-lstm", "depth-or-attention", "bert-best"}, 13: {"sbert-best"}}
+    assert deciding == {
+        11: {"dense-beats-lstm", "depth-or-attention", "bert-best", "order-irrelevant"},
+        13: {"sbert-best"},
+    }
     assert (
         "verdict" not in claims
         and not records.read_table(run.pieces, "replication").query("piece == 13")["informative"].any()
