@@ -68,6 +68,8 @@ def _methods(study: Study, task: str, pack: Callable[[Entry], str]) -> dict:
             entry.about.update(kept["facts"], rows=kept["rows"])
             results.append({"seed": kept["seed"], "entry": pack(entry)})
         settings = {setting: text for setting, (text, _) in (record.get("settings") or {}).items()}
+        if "precision" in settings:  # the copy of a published run lists that of the machine that opened it
+            settings["precision"] = record["results"][0]["facts"]["precision"]
         found[name] = {
             "cells": definitions.source_digest(task, name),
             "settings": settings,

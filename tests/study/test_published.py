@@ -126,6 +126,18 @@ def test_a_sweep_whose_cells_were_edited_before_the_first_opening_is_not_served(
     assert "variant" in matching.label_of("sif") and matching.results("tfidf")[0].facts["published"]
 
 
+def test_publishing_the_copy_on_another_processor_keeps_the_precision(
+    elsewhere, store, tmp_path, monkeypatch
+):
+    stored = json.loads((store / "reference/records/index.json").read_text())["methods"]["tagging"]["linear"]
+    is_exact = stored["settings"]["precision"] == "float32"
+    monkeypatch.delenv("QUESTION_STUDY_PRECISION", raising=False)
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: is_exact)
+    study = lib.open_study("reference", tmp_path, data=elsewhere / "given")
+    study.tagging.results("linear")
+    assert published._methods(study, "tagging", lambda _: "")["linear"]["settings"] == stored["settings"]
+
+
 def test_other_questions_are_refused(elsewhere, tmp_path):
     data = shutil.copytree(SAMPLE, tmp_path / "given")
     pd.read_csv(SAMPLE / "Questions.csv")[1:].to_csv(data / "Questions.csv", index=False)
