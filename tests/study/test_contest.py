@@ -30,9 +30,8 @@ def test_a_contest_hides_its_test_and_is_never_drawn_over(tmp_path, ask, splits)
         pd.read_csv(tmp_path / "a" / f"{name}.csv") for name in ("train", "test", "answers")
     )
     assert [*test] == ["id", "title", "body"] and test["id"].equals(answers["id"])
-    assert len(train) + len(test) == sum(map(len, splits.values())) and not {*train["title"]} & {
-        *test["title"]
-    }
+    assert len(train) + len(test) == sum(map(len, splits.values()))
+    assert train.merge(test, on=["title", "body"]).empty  # different questions may have the same title
     assert not test["title"].equals(pd.read_csv(tmp_path / "b" / "test.csv")["title"])
     assert [[*row.tags] for row in read_questions(tmp_path / "a" / "train.csv")] == [
         *map(json.loads, train["tags"])
