@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measure import Row, require
 from lib import records
-from lib.cache import Context, using
+from lib.context import Context, using
 from lib.data import Questions
 from lib.encoders import Pretrained, quieten
 from lib.precision import precision_on

@@ -14,6 +14,7 @@ from lib.matching.search import largest_products, unit_rows
 from lib.study import Study
 from lib.text import matching_words
 from question_study.files.readers import read_vectors
+from question_study.runs.inputs import inputs_of
 
 
 def _distinct_questions(study: Study) -> list[str]:
@@ -24,7 +25,7 @@ def _distinct_questions(study: Study) -> list[str]:
 def sif(study: Study) -> Iterator[Row]:
     """Both sides start from the cleaned words."""
     texts = [matching_words(question) for question in _distinct_questions(study)[:100_000]]
-    words, matrix = read_vectors(Path(study.inputs.source("glove-50").path))
+    words, matrix = read_vectors(Path(inputs_of(study).source("glove-50").path))
     vectors, alpha = WordVectors("GloVe 50-d", words, matrix), 1e-3
     by_word = dict(zip(vectors.words, np.array(vectors.matrix), strict=True))
 

@@ -10,13 +10,14 @@ from lib import data
 from lib.study import Study
 from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
 from question_study.files.readers import Question, read_questions
+from question_study.runs.inputs import inputs_of
 
 
 def _posts(study: Study) -> list[Question]:
     return [
         post
         for post, _ in zip(
-            read_questions(Path(study.inputs.source("questions").path)), range(30_000), strict=False
+            read_questions(Path(inputs_of(study).source("questions").path)), range(30_000), strict=False
         )
     ]
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 class StudyError(Exception):
@@ -33,7 +33,7 @@ _NAMES = {
     "lib.tagging": "metrics",
     "lib.tagging.network": "NetworkTagger learned_once shuffle",
     "lib.tagging.tagger": "Tagger log_odds",
-    "question_study.runs.opening": "open_study",
+    "question_study.opening": "open_study",
     "question_study.serving.for_duplicates": "find_duplicates load_matcher",
     "question_study.serving.for_tags": "load_tagger",
     "question_study.serving.learning": "learn",

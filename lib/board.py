@@ -1,7 +1,8 @@
-"""A task's scoreboard: it runs methods through the cache, and records those that are the study's own.
+"""A task's scoreboard: it runs methods through the store, and keeps their results under their names.
 
-A method that differs from the one that the run recorded under its name is a *variant*. It stands beside the
-original, and like a reader's own method it never reaches the run's files.
+When a run is made, it notes the key of each of the study's methods: that is the name's *original*. A result is served
+if its key is that of the method as it is now, and the code that made it is today's or an accepted one. A method with
+any other key or code is a *variant*, which stands beside the original and never reaches the run's tables.
 """
 
 from __future__ import annotations
@@ -18,30 +19,23 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from lib import StudyError, TooLittleData, __version__, definitions
-from lib.cache import Entry, asked_precision, read_entry
-from lib.data import LazyVectors, WordVectors
-from lib.definitions import Experiment
-from lib.display import duration, say, with_model
-from lib.keys import Data
-from lib.method import Listing, is_estimator, listing, model_of, parts, variant_label
-from lib.records import Ledger, Result
+from lib import StudyError, TooLittleData, __version__, code, definitions, records, variants
+from lib.context import asked_precision
+from lib.data import LazyVectors, WordVectors, splits_digest
+from lib.definitions import MethodSpec
+from lib.display import compare, duration, say, with_model
+from lib.keys import Data, plain_digest
+from lib.method import is_estimator, model_of, parts
+from lib.records import INSTALLED, Record, Result, RunResults
 from lib.stats import Estimate
+from lib.store import Entry
+from lib.variants import ORIGINAL, name_in
 
 if TYPE_CHECKING:
     from lib.study import Study
 
-FACTS = (
-    "training",
-    "searching",
-    "chosen",
-    "history",
-    "version",
-    "precision",
-    "device",
-    "libraries",
-    "published",
-    "is_apart",
+KEPT = (
+    "training searching chosen history version commit machine precision device libraries uses_cluster_splits"
 )
 QUICK = 30  # seconds of training that nobody needs to be told about
 
@@ -50,33 +44,36 @@ QUICK = 30  # seconds of training that nobody needs to be told about
 class Trained(Data):
     """A trained method as the input of a cached step, which calls it for the method if it has to compute."""
 
-    name: str
-    digest: str
+    digest: tuple  # the step that trains it
     fetch: Callable[[], Any]
 
     def __call__(self) -> Any:
         return self.fetch()
 
 
+def metadata_of(entry: Entry) -> dict[str, Any]:
+    """What a result keeps of its entry's."""
+    return {"history": []} | {name: entry.metadata[name] for name in KEPT.split() if name in entry.metadata}
+
+
 class Board:
     name: str
     quality_name: str
     their_data: str
-    predictions: str  # the file in a cache entry
     saved_model: str  # what its steps are called
 
-    def __init__(self, study: Study, is_apart: bool = False) -> None:
-        """One that `is_apart` knows none of the study's methods, so it records nothing and has every name free."""
-        self.study, self.inputs, self.cache, self.folder = study, study.inputs, study.cache, study.run.folder
-        self.ledger = Ledger(self.folder, self.cache.folder, self.name, study.is_running)
-        self.names = [] if is_apart else definitions.names(self.name)  # the study's own methods
+    def __init__(self, study: Study, standalone: str = "") -> None:
+        """A `standalone` board is that of the piece with this number. It knows none of the study's methods."""
+        self.study, self.inputs, self.store, self.folder = study, study.inputs, study.store, study.run.folder
+        self.originals = RunResults(self.folder, self.name)
+        self.variants = RunResults(
+            self.folder / "variants" / standalone, self.name
+        )  # and the reader's methods
+        self.names = [] if standalone else definitions.names(self.name)  # the study's own methods
         self.own: list[str] = []  # the reader's
         self.seeds: dict[str, int] = {}  # for a method that gets another number than the setting's
         self.skipped: dict[str, str] = {}
-        self.variants: dict[str, dict[str, list[Result]]] = {}  # all that were tried, by name and label
-        self._entered: dict[str, tuple[str, Experiment]] = {}  # each with the settings of the time
-        self._firsts: dict[str, tuple[str, Listing]] = {}  # the key and settings of each of the reader's
-        self._labelled: dict[str, str] = {}  # the key that first got each variant's label
+        self._entered: dict[str, tuple[str, MethodSpec]] = {}  # each with the settings of the time
         self._results: dict[tuple, list[Result]] = {}
 
     def __reduce__(self) -> Any:
@@ -114,16 +111,21 @@ class Board:
         return self.inputs.label(self.name)
 
     @property
+    def splits(self) -> str:
+        """A digest of the ids and labels that methods are now trained and scored on."""
+        return splits_digest(self.inputs.splits(self.name))
+
+    @property
     def vectors(self) -> WordVectors:
         inputs = self.inputs.under(self.study.settings)
         return LazyVectors(lambda: inputs.vectors(self.name))
 
     def run(self, name: str, method: Any, **options: Any) -> pd.DataFrame:
         """Fit a method unless it is cached, and score it. Return its main scores."""
-        if (defining := definitions.DEFINING.get()) and not defining.is_working:
-            defining.experiments[self.name, name] = Experiment(self._adapted(method), options)
+        if (defining := definitions.DEFINING.get()) and not defining.runs_methods:
+            defining.methods[self.name, name] = MethodSpec(self._adapted(method), options)
             return pd.DataFrame()
-        self._enter(name, Experiment(method, options))
+        self._enter(name, MethodSpec(method, options))
         try:
             return self.table(name)
         except BaseException:  # a method that failed must not fail every later leaderboard too
@@ -135,39 +137,60 @@ class Board:
         """Enter a method of your own under a new name. It runs when its scores are first asked for."""
         if name in self.names:
             raise StudyError(f"The study already has a method named {name}. Choose another name.")
-        self._enter(name, Experiment(method))
+        self._enter(name, MethodSpec(method))
+
+    def forget(self, *names: str) -> None:
+        """Take variants out of the tables: one by its label, those of a name, or with no name all.
+
+        A method of your own goes whole, so the next form that you run is its original.
+        """
+        doomed = [*self.variants.records().values()]
+        if names:
+            labelled = [(name, *each) for name in names for each in self._labelled(name_in(name)).items()]
+            doomed = [
+                record
+                for name, label, record in labelled
+                if name in (label, record.name) and record in doomed
+            ]
+        for record in doomed:
+            self.variants.remove(record)
+            self._entered.pop(record.name, None)
+        self.own = [name for name in self.own if name in self._entered]
+        self._results.clear()
 
     def method(self, name: str) -> Any:
         """The untrained method, as it is now defined and set."""
-        return clone(self._experiment(name).method, safe=False)
+        return clone(self._spec(self._present(name)).method, safe=False)
 
     def results(self, name: str) -> list[Result]:
-        """A result for each training seed, of the method as it is now. There are none if it was skipped."""
-        if (
-            moment := (name, self._settings, self.seeds.get(name), self.cache.precision())
-        ) not in self._results:
+        """A result for each training seed: of a method as it is now, or of a label. A skipped method has none."""
+        if name != name_in(name):
+            return self._by_label(name)
+        if (moment := self._moment(name)) not in self._results:
             try:
                 self._results[moment] = self._resolve(name)
             except TooLittleData as reason:
                 self._results[moment], self.skipped[name] = [], f"{name} was skipped: {reason}"
-                if self._is_the_runs(name) and self._is_as_packaged(name):
-                    self.ledger.add_rows(
-                        "skipped", [{"task": self.name, "method": name, "reason": str(reason)}]
-                    )
+                if self._is_original(name):
+                    self._add_rows("skipped", [{"task": self.name, "method": name, "reason": str(reason)}])
                 print(self.skipped[name])
         return self._results[moment]
 
     def shown(self, *names: str) -> dict[str, list[Result]]:
-        """Results by label: each method's recorded original, and beside it every variant that was tried."""
+        """Results by label: each method's original, and beside it every variant that was tried on these splits."""
         found: dict[str, list[Result]] = {}
         for name in names:
-            now = {result.label: self.results(name) for result in self.results(name)}
-            if not self._is_recut:  # scores on other splits don't belong side by side
-                found |= {name: now.get(name) or self.ledger.stored(name)} | self.variants.get(name, {})
-            found |= now
-        return {label: results for label, results in found.items() if results}
+            is_only_stored = name not in (*self.names, *self.own) and self._labelled(
+                name
+            )  # from an earlier kernel
+            now = [] if is_only_stored else self.results(name)
+            found |= self._stored(name) | {result.label: now for result in now}
+        return found
 
     def label_of(self, name: str) -> str:
+        """The name, or the label that the method has as a variant."""
+        if self._moment(name) not in self._results and self._is_original(name):  # which needs no training
+            return name
         return next((result.label for result in self.results(name)), name)
 
     def measured(self, *names: str) -> list[str]:
@@ -176,13 +199,12 @@ class Board:
 
     def with_weights(self, *names: str) -> list[str]:
         """Those of `names` that can answer new questions now. It says what the others would take."""
-        lacking = {
-            name: seconds
+        seconds = {
+            name: self._first(name).metadata["training"]["cpu_seconds"]
             for name in self.measured(*names)
-            if (seconds := self._first(name).facts["training"]["cpu_seconds"] if self._is_bare(name) else 0)
-            > QUICK
+            if self.study.run.is_published and not self._weights(name)
         }
-        if lacking:
+        if lacking := {name: took for name, took in seconds.items() if took > QUICK}:
             arguments = " ".join(f"{self.name}:{name}" for name in lacking)
             say(
                 f"The weights of {', '.join(f'`{name}`' for name in lacking)} are not published, so what needs them "
@@ -193,8 +215,7 @@ class Board:
 
     def trained(self, name: str) -> Trained:
         """`fitted(name)` for `study.cached`, whose stored result then serves without the weights."""
-        digest = f"{self._key(name)} {self._first(name).facts.get('training')}"
-        return Trained(name, digest, partial(self.fitted, name))
+        return Trained(self._steps(name)[0], partial(self.fitted, name))
 
     def quality(self, name: str, split: str = "test") -> Estimate:
         return (
@@ -208,6 +229,25 @@ class Board:
         shown = self.shown(*names, *self.own).items()
         return {label: replace(self.estimate(found, split), model=found[0].model) for label, found in shown}
 
+    def differences(self, *names: str, split: str = "test") -> pd.DataFrame:
+        """For each row of a method that has variants: the settings that tell it apart, and its paired difference."""
+        rows = {}
+        for name in dict.fromkeys(map(name_in, names)):
+            labelled, shown = self._labelled(name), self._stored(name)
+            if len(shown) < 2:
+                continue
+            settings = variants.differing([labelled[label].settings for label in shown])
+            scored = [label for label in shown if any(row["split"] == split for row in shown[label][0].rows)]
+            scores = {label: self.estimate(shown[label], split) for label in scored}
+            for label, text in zip(shown, settings, strict=True):
+                is_paired = label != name and {label, name} <= {*scores}
+                rows[label] = [text or None, f"{scores[label] - scores[name]:+}" if is_paired else None]
+        return pd.DataFrame([*rows.values()], [*rows], ["settings", "against the original"])
+
+    def settings_of(self, name: str) -> dict[str, records.Listing]:
+        """The settings of a method's original and of each variant, by label."""
+        return {label: record.settings for label, record in self._labelled(name).items()}
+
     def named(self, name: str) -> str:
         """A method's label with its model, for a figure."""
         return with_model(self.label_of(name), model_of(self.method(name)))
@@ -217,7 +257,7 @@ class Board:
         rows = [
             {"method": label, "train_loss": np.nan} | row
             for label, results in self.shown(*names).items()
-            for row in results[0].facts["history"]
+            for row in results[0].metadata["history"]
         ]
         return (
             pd.DataFrame(rows)
@@ -227,94 +267,238 @@ class Board:
 
     def last_check(self, name: str) -> pd.Series:
         """The end of one method's history: its step, its epoch and its validation scores."""
-        history = self._first(name).facts["history"]
+        history = self._first(name).metadata["history"]
         return pd.Series(
             dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
         )
 
     def trial(self, name: str, method: Any, **options: Any) -> Result:
-        """Run a method through the cache without entering it, as one point of a sweep."""
-        work, *inputs = self.step(method, **options)
-        entry = self.study.step(f"{self.saved_model} {name}", work, *inputs, shared=True)
-        return self.scored(name, self.study.settings["seed"], method, entry)
+        """Run a method through the store without entering it, as one point of a sweep."""
+        title = f"{self.saved_model} {name_in(name)}"
+        entry = self.study.step(title, *self.step(method, **options), shared=True)
+        label = self.label_of(name) if name in self.names else name
+        result = self.scored(label, self.study.settings["seed"], method, entry)
+        self.study.on_result(title, entry)
+        return result
 
-    def train_only(self, name: str) -> dict[int, float]:
-        """Fill the cache, record nothing, and return each seed's seconds. Processes may do this together."""
-        options = self._experiment(name).options
-        entries = {seed: self._entry(name, method, options) for seed, method in self._by_seed(name).items()}
-        if self.study.run.is_published:
-            self.ledger.serve(name, next(iter(entries.values())).folder)
-        return {seed: entry.about["training"]["seconds"] for seed, entry in entries.items()}
+    def train_only(self, name: str) -> dict[int, Entry]:
+        """Fill the store, record nothing, and return each seed's entry. Processes may do this together."""
+        steps = dict(zip(self._by_seed(name), self._steps(name), strict=True))
+        entries = {seed: self._with_weights(name, step) for seed, step in steps.items()}
+        if self.study.run.is_published and self._is_original(name):
+            self._install(name)
+        return entries
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""
         if self.study.settings == self.study.run.settings:
             names = [
-                name
-                for name in set(rows["method"])
-                if self._is_the_runs(name) and self.label_of(name) == name
+                name for name in set(rows["method"]) if self._original(name) and self.label_of(name) == name
             ]
             rows = rows[rows["method"].isin(names)]
             if "model" not in rows:
                 rows = rows.assign(model=rows["method"].map(lambda name: model_of(self.method(name))))
-            self.ledger.add_rows(table, rows.to_dict("records"))
+            self._add_rows(table, rows.to_dict("records"))
 
     def caption(
         self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False
     ) -> str:
-        """Says which data, vectors and models stand behind a figure of these methods."""
-        pieces = [part for name in names for part in parts(self._experiment(name).method)]
+        """Says which data, vectors and models stand behind a figure of these methods, and which are variants."""
+        pieces = [part for name in names for part in parts(self._spec(name_in(name)).method)]
         used = [part.name for part in pieces if isinstance(getattr(part, "name", None), str)]
         used += [size for part in pieces for size in re.findall(r"\d+ x \d+ BiLSTM", model_of(part))]
-        older = {r.facts["version"] for name in names if split for r in self.results(name)} - {__version__}
+        results = [result for name in names if split for result in self.results(name)]
+        older = {result.metadata["version"] for result in results} - {*code.accepted()["versions"]}
+        edited = dict.fromkeys(result.label for result in results if result.label != name_in(result.label))
         return (
             f"Data: {self.label}{f', {split} split' if split else ''}."
             + (f" Models: {', '.join(dict.fromkeys(used))}." if used else "")
+            + (f" Edited: {', '.join(edited)}." if edited else "")
             + (" Intervals: 95% bootstrap." if intervals and split else "")
             + (f" Stored results of question-study {', '.join(sorted(older))}." if older else "")
             + (f" The report had {self.their_data}." if theirs else "")
         )
 
+    def describe(self, name: str) -> Record:
+        """The record of a method as it is now, without results."""
+        spec, identified = self._spec(name), [self.store.identify(*step) for step in self._steps(name)]
+        more = self.inputs.cut_by(self.name) | spec.options | {"seeds": len(identified)}
+        keys, made_with = [key for key, _ in identified], identified[0][1]
+        return Record(name, name, keys, made_with, self.splits, variants.listing(spec.method, **more))
+
+    def is_served(self, record: Record, now: Record) -> bool:
+        """Whether a record is that of the method as it is `now`."""
+        return record.keys == now.keys and self.store.serves(
+            record.code, record.precision or asked_precision()
+        )
+
+    def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
+        """The result that an entry holds."""
+        result = Result(label, seed, entry.arrays, metadata_of(entry), method=method)
+        first = {"method": label, "model": model_of(method) or type(method).__name__, "seed": seed}
+        last = {"method": label, "seed": seed, "data": self.label, "version": entry.metadata["version"]}
+        if "rows" not in entry.metadata:  # a published entry has them, as its predictions are cut short
+            entry.metadata["rows"] = self.rows(method, result)
+        result.rows = [first | row | last for row in entry.metadata["rows"]]
+        return result
+
+    def _resolve(self, name: str) -> list[Result]:
+        now = self.describe(name)
+        label, record = next(
+            (
+                (label, record)
+                for label, record in self._labelled(name).items()
+                if self.is_served(record, now)
+            ),
+            (None, None),
+        )
+        is_original = record is not None and record == self._original(name)
+        if self.study.writes_results and name in self.names and not is_original:
+            raise StudyError(
+                f"This notebook builds another {name} than its `method` cells do, or one that can't be cached. "
+                "Tag each cell that it depends on as `method`."
+            )
+        may_replace = self.study.writes_results or not is_original
+        if (
+            record
+            and not (may_replace and self._was_cleared(record))
+            and (stored := self._load(record, str(label)))
+        ):
+            if is_original and self.study.writes_results:
+                self._install(name)  # in case the run's copy is damaged
+            return stored
+        results = self._computed(name)
+        if is_original:
+            self.originals.save(now, results)
+            self._add_rows(self.name, [row for result in results for row in result.rows])
+            self._install(name)
+        elif not self.study.writes_results:
+            self.variants.save(now := record or self._as_variant(now), results)
+            label, record = next(each for each in self._labelled(name).items() if each[1].id == now.id)
+            return self._load(record, label)
+        return results
+
+    def _was_cleared(self, record: Record) -> bool:
+        """`cache clear` asks for results to be computed again, but not for those of an earlier version."""
+        return any(
+            made["version"] == __version__
+            and made["training"] not in [entry.metadata["training"] for entry in self.store.find(key)]
+            for key, made in zip(record.keys, (each["metadata"] for each in record.results), strict=False)
+        )
+
+    def _computed(self, name: str) -> list[Result]:
+        results, title = [], f"{self.saved_model} {name}"
+        for (seed, method), step in zip(self._by_seed(name).items(), self._steps(name), strict=True):
+            entry = (self.store if name in self.names else self.study).step(title, *step, shared=True)
+            if entry.metadata.get("only_hits"):  # it was published as a point of a sweep
+                entry = self._with_weights(name, step)
+            results.append(self.scored(name, seed, method, entry))
+            if name not in self.names:
+                self.study.on_result(title, entry)
+        for row in (row for result in results for row in result.rows if len(results) > 1):
+            if (
+                row.get("protocol", "clusters") == "clusters"
+            ):  # the headline score gets an interval over seeds
+                pooled = self.estimate(results, row["split"])
+                row |= {"low_over_seeds": pooled.low, "high_over_seeds": pooled.high}
+        return results
+
+    def _as_variant(self, now: Record) -> Record:
+        original, asked = self._labelled(now.name).get(now.name), asked_precision()
+        if asked and original and original.precision not in (None, asked):
+            now.settings["precision"] = [asked, ""]
+        return replace(now, id=f"{now.name} {plain_digest(now.keys, now.code, asked)[:8]}")
+
+    def _original(self, name: str) -> Record | None:
+        """A method that was added to a notebook after the run was made has none, and counts as the reader's."""
+        return self.originals.records().get(name) if name in self.names else None
+
+    def _is_original(self, name: str) -> bool:
+        original = self._original(name)
+        return original is not None and self.is_served(original, self.describe(name))
+
+    def _labelled(self, name: str) -> dict[str, Record]:
+        """Every form of a method. The first form of a reader's own is its original. The runner sees no variants."""
+        tried = [] if self.study.writes_results else self.variants.records().values()
+        every = [record for record in (self._original(name), *tried) if record and record.name == name]
+        return variants.by_label(every[0], every[1:]) if every else {}
+
+    def _load(self, record: Record, label: str) -> list[Result]:
+        return (self.originals if record.id == record.name else self.variants).load(record, label)
+
+    def _stored(self, name: str) -> dict[str, list[Result]]:
+        """Scores on other splits don't belong side by side, so those forms are left out."""
+        labelled, splits = self._labelled(name), self.splits
+        found = {label: self._load(each, label) for label, each in labelled.items() if each.splits == splits}
+        return {label: results for label, results in found.items() if results}
+
+    def _by_label(self, label: str) -> list[Result]:
+        stored = self._stored(name_in(label))
+        if results := stored.get(label.removesuffix(ORIGINAL)):
+            return results
+        raise StudyError(
+            f"{label} has no results on these splits. These have: {'; '.join(stored) or 'none'}."
+        )
+
+    def _present(self, label: str) -> str:
+        """The name in a label, for what only the present form of a method can do."""
+        if label != (name := name_in(label)) and self.label_of(name) != label.removesuffix(ORIGINAL):
+            raise StudyError(f"Only the predictions of {label} are kept. Run it again, and ask for {name}.")
+        return name
+
+    def _comparison(self, first: str, second: str, score: Callable[[str], Estimate]) -> str:
+        """Beside one of its own variants, a name means the original."""
+        if name_in(first) == name_in(second) and first != second:
+            first, second = (each + ORIGINAL if each == name_in(each) else each for each in (first, second))
+        return compare(self.label_of(first), self.label_of(second), score(first) - score(second))
+
+    def _add_rows(self, table: str, rows: list[dict[str, Any]]) -> None:
+        """Outside `question-study run`, only for methods that the table lacks."""
+        if not self.study.writes_results:
+            present = set(records.read_table(self.folder, table)["method"])
+            rows = [row for row in rows if row["method"] not in present]
+        if rows:
+            records.add_rows(self.folder, table, rows)
+
     def _scores(self, names: Iterable[str], split: str, by: list[str]) -> pd.DataFrame:
         """Means over the seeds."""
         results = [result for each in self.shown(*names).values() for result in each]
-        rows = [row | {"version": result.facts["version"]} for result in results for row in result.rows]
+        rows = [row | {"version": result.metadata["version"]} for result in results for row in result.rows]
         if not (rows := [row for row in rows if row["split"] == split]):
             return pd.DataFrame(columns=[*by, "model", "version"]).set_index(by)
         grouped = pd.DataFrame(rows).groupby(by, sort=False)
         means = grouped.mean(numeric_only=True).drop(columns="seed").assign(seeds=grouped.size())
         return grouped[["model"]].first().join(means).join(grouped["version"].first())
 
-    def _marked(self, table: pd.DataFrame, versions: pd.Series) -> pd.DataFrame:
-        """A table to show: without empty columns, and saying which results another version made."""
-        table = table.assign(**{"made by version": versions.where(versions != __version__)})
+    def _marked(self, table: pd.DataFrame, versions: pd.Series, split: str) -> pd.DataFrame:
+        """A table to show: without empty columns, and saying how variants differ and what another version made."""
+        table = table.join(self.differences(*table.index, split=split))
+        table["made by version"] = versions.where(~versions.isin(code.accepted()["versions"]))
         return table.dropna(axis=1, how="all")
 
     @property
     def _settings(self) -> str:
         return repr(self.study.settings)
 
-    @property
-    def _is_recut(self) -> bool:
-        """True if the settings now give other splits than the run's."""
-        return any(
-            value != self.study.run.settings[key] for key, value in self.inputs.cut_by(self.name).items()
-        )
+    def _moment(self, name: str) -> tuple:
+        return name, self._settings, self.seeds.get(name), asked_precision()
 
-    def _enter(self, name: str, experiment: Experiment) -> None:
+    def _enter(self, name: str, spec: MethodSpec) -> None:
         if not isinstance(name, str) or not name.strip():
             raise StudyError(f"A method's name must be text, and {name!r} is not.")
-        experiment.method = self._adapted(experiment.method)
-        self._entered[name] = self._settings, experiment
+        if name != name_in(name):
+            raise StudyError(f"{name} is a label. Run the method under its name, {name_in(name)}.")
+        spec.method = self._adapted(spec.method)
+        self._entered[name] = self._settings, spec
         self._results = {moment: results for moment, results in self._results.items() if moment[0] != name}
-        if not self._is_the_runs(name) and name not in self.own:
+        if not self._original(name) and name not in self.own:
             self.own.append(name)
 
     def _adapted(self, method: Any) -> Any:
         """A copy that later changes to the reader's object don't reach."""
         return clone(method, safe=False)
 
-    def _experiment(self, name: str) -> Experiment:
+    def _spec(self, name: str) -> MethodSpec:
         settings, entered = self._entered.get(name, ("", None))
         if entered and (settings == self._settings or name in self.own):
             return entered
@@ -323,15 +507,15 @@ class Board:
             raise StudyError(f"There is no {self.name} method named {name}. Try {', '.join(close)}.")
         number = definitions.notebook_of(self.name, name)
         defining = definitions.DEFINING.get()  # a notebook's cell may ask for a method of the cells above it
-        if not (defining and (self.name, name) in defining.experiments):
+        if not (defining and (self.name, name) in defining.methods):
             defining = self.study.executed(number)
-        if (self.name, name) in defining.experiments:
-            return defining.experiments[self.name, name]
+        if (self.name, name) in defining.methods:
+            return defining.methods[self.name, name]
         raise StudyError(f"The `method` cells of notebook {number} name {name}, but don't run it.")
 
     def _by_seed(self, name: str) -> dict[int, Any]:
         """A copy for each training seed. A method that draws no random numbers is run once."""
-        method = self._experiment(name).method
+        method = self._spec(name).method
         first, settings = self.study.settings["seed"], method.get_params() if is_estimator(method) else {}
         seeds = {
             key: value
@@ -344,150 +528,31 @@ class Board:
         }
         return {first if seeds else self.study.run.settings["seed"]: method} | later
 
-    def _key(self, name: str) -> str:
-        options = self._experiment(name).options
-        return self.cache.key([self.step(method, **options) for method in self._by_seed(name).values()])
-
-    def _listing(self, name: str) -> Listing:
-        experiment = self._experiment(name)
-        more = self.inputs.cut_by(self.name) | experiment.options
-        return listing(
-            experiment.method, **more, seeds=len(self._by_seed(name)), precision=self.cache.precision()
-        )
-
-    @property
-    def _packaged(self) -> Board:
-        """The board on which every method is as its notebook and the run's settings have it."""
-        return getattr(self.study.untouched, self.name)
-
-    def _is_the_runs(self, name: str) -> bool:
-        return name in self.names and self.ledger.knows(name)
-
-    def _is_as_packaged(self, name: str) -> bool:
-        try:
-            return self._key(name) == self._packaged._key(name)
-        except StudyError:  # the saved notebook is in mid-edit
-            if self.study.is_running:
-                raise
-            return False
-
-    def _resolve(self, name: str) -> list[Result]:
-        if not self._is_the_runs(name):
-            return self._resolve_own(name)
-        record, key, stored = self.ledger.record_of(name), self._key(name), self.ledger.stored(name)
-        cells, asked = definitions.source_digest(self.name, name), asked_precision()
-        is_wanted = all(asked in (None, result.facts.get("precision")) for result in stored)
-        if record.get("cells") == cells and is_wanted and self._is_as_packaged(name):
-            record = self.ledger.settle(name, key, self._listing(name))
-        if key == record.get("stands_for") and is_wanted and stored:
-            if self.study.is_running and stored[0].folder and read_entry(stored[0].folder):
-                self.ledger.serve(name, stored[0].folder)  # in case the run's copy is damaged
-            return stored
-        if self.study.is_running and self.study.run.is_published:
-            raise StudyError(
-                f"An edit to `lib`, or another precision, would compute {name} again, and the published run stays as "
-                "it is. Look at the two in JupyterLab, or make a run of your own with --profile laptop."
-            )
-        is_recorded = key == record.get("key") or (key == record.get("stands_for") and not stored)
-        may_record = self.study.is_running or (not record and self.ledger.knows(name, cells))
-        if is_recorded or (may_record and self._is_as_packaged(name)):
-            results = self._all_seeds(name, name)
-            if self.study.is_running or not stored:
-                settings = (
-                    record["settings"] if is_recorded and record.get("settings") else self._listing(name)
-                )
-                self.ledger.file_away(name, results, key=key, settings=settings)
-            return results
-        if self.study.is_running:
-            raise StudyError(
-                f"This notebook builds another {name} than its `method` cells do, or one that can't be cached. "
-                "Tag each cell that it depends on as `method`."
-            )
-        original = dict(record.get("settings") or self._original(name))
-        if not is_wanted:  # so that the label names it
-            original.pop("precision", None)
-        return self._variant(name, original, key)
-
-    def _resolve_own(self, name: str) -> list[Result]:
-        """The first form of a reader's method that ran is its original, and later ones are variants."""
-        if name in self._firsts and self._firsts[name][0] != (key := self._key(name)):
-            return self._variant(name, self._firsts[name][1], key)
-        results = self._all_seeds(name, name)
-        if not self._is_recut:
-            self._firsts[name] = self._key(name), self._listing(name)
-            self.variants.setdefault(name, {})[name] = results
-        return results
-
-    def _variant(self, name: str, original: Listing, key: str) -> list[Result]:
-        label = variant_label(name, original, self._listing(name), key)
-        if self._labelled.setdefault(label, key) != key:  # as after two edits of a function that is new
-            label = f"{label[:-1]}, {key[:4]})"
-        results = self._all_seeds(name, label)
-        if not self._is_recut:
-            self.variants.setdefault(name, {})[label] = results
-        return results
-
-    def _original(self, name: str) -> Listing:
-        """The settings of a method that has no record of them."""
-        try:
-            return self._packaged._listing(name)
-        except StudyError:
-            return self._listing(name)
-
-    def _all_seeds(self, name: str, label: str) -> list[Result]:
-        experiment = self._experiment(name)
-        by_seed = self._by_seed(name).items()
-        results = [
-            self.scored(label, seed, method, self._entry(name, method, experiment.options))
-            for seed, method in by_seed
-        ]
-        for row in (row for result in results for row in result.rows if len(results) > 1):
-            if (
-                row.get("protocol", "clusters") == "clusters"
-            ):  # the headline score gets an interval over seeds
-                pooled = self.estimate(results, row["split"])
-                row |= {"low_over_seeds": pooled.low, "high_over_seeds": pooled.high}
-        return results
-
-    def _entry(self, name: str, method: Any, options: dict[str, Any]) -> Entry:
-        work, *inputs = self.step(method, **options)
-        step = self.cache.step if self._is_the_runs(name) else self.study.step
-        return step(f"{self.saved_model} {name}", work, *inputs, shared=True)
-
-    def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
-        """The result that a cache entry holds."""
-        facts = {key: entry.about[key] for key in FACTS if key in entry.about}
-        facts.setdefault("history", [])
-        result = Result(label, seed, entry / self.predictions, entry.folder, facts, method=method)
-        about = {"method": label, "model": model_of(method) or type(method).__name__, "seed": seed}
-        if "rows" not in entry.about:  # a published entry has them, as its predictions are cut short
-            entry.about["rows"] = self.rows(method, result)
-        result.rows = [
-            about | row | {"data": self.label, "version": facts["version"]} for row in entry.about["rows"]
-        ]
-        return result
+    def _steps(self, name: str) -> list[tuple]:
+        """The work and the inputs for each training seed."""
+        name = self._present(name)
+        return [self.step(method, **self._spec(name).options) for method in self._by_seed(name).values()]
 
     def _first(self, name: str) -> Result:
         if not (results := self.results(name)):
             raise StudyError(self.skipped[name])
         return results[0]
 
-    def _kept_in(self, name: str) -> Path:
-        """The folder with what a method kept of its training: its cache entry, or else the run's own.
+    def _with_weights(self, name: str, step: tuple) -> Entry:
+        return self.store.step(f"{self.saved_model} {name_in(name)}", *step, shared=True, with_weights=True)
 
-        A published result without weights is trained now.
-        """
-        if (result := self._first(name)).facts.get("published") == "bare":
-            work, *inputs = self._first_step(name)
-            return self.cache.step(f"{self.saved_model} {name}", work, *inputs).folder
-        return result.folder if result.folder and read_entry(result.folder) else self.folder
+    def _weights(self, name: str) -> Path | None:
+        """The folder with what a method kept of its training: its entry's, or else the run's own."""
+        if entry := self.store.get(self.store.identify(*self._steps(name)[0])[0], with_weights=True):
+            return entry.folder
+        model = INSTALLED.get((self.name, self.label_of(name))) if self.names else None
+        return self.folder if model and (self.folder / model).is_dir() else None
 
-    def _first_step(self, name: str) -> tuple:
-        return self.step(self.method(name), **self._experiment(name).options)
+    def _trained_in(self, name: str) -> Path:
+        return self._weights(name) or self._with_weights(name, self._steps(name)[0]).folder
 
-    def _is_bare(self, name: str) -> bool:
-        """Whether it was published without its weights, and has not been trained here."""
-        if self._first(name).facts.get("published") != "bare":
-            return False
-        work, *inputs = self._first_step(name)
-        return not any(self.cache.folder.glob(f"*-{self.cache.key(work, tuple(inputs))[:16]}"))
+    def _install(self, name: str) -> None:
+        if (model := INSTALLED.get((self.name, name))) and (original := self._original(name)):
+            entry = self.store.get(original.keys[0], with_weights=True)
+            if entry and (entry / model).is_dir():
+                self.study.install_model(entry / model)

@@ -6,7 +6,7 @@ import hashlib
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, count, islice
@@ -19,12 +19,15 @@ from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 
 from lib import StudyError
-from lib.keys import Data
+from lib.keys import Data, plain_digest
 from lib.markup import plain_text
 from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
 
 SPLITS = ("train", "validation", "test")
 COLUMNS = ["id", "title", "text", "tags", "words", "title_length", "body_length"]
+TEXTS, CLUSTERS = ("title", "text", "question1", "question2"), ("cluster1", "cluster2")
+# Copies of the public data sets differ in their white space. In a table with this in its `attrs`, a key ignores that.
+ANY_SPACING = "any_spacing"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +76,14 @@ class Questions(Data):
         return labels
 
     @property
-    def digest(self) -> str:
-        return _digest(self, self.table, self.tags)
+    def digest(self) -> list[str]:
+        return [_digest(self, self.table, self.tags), self.labels_digest if "tags" in self.table else ""]
 
-    @cached_property
-    def lasting_digest(self) -> str:
-        """Stored pieces hold this, so it must never change."""
-        content = hashlib.sha256(repr(self.tags).encode())
-        for row in zip(*(self.table[column] for column in ("title", "text", "words", "tags")), strict=True):
-            content.update("\0".join([*row[:3], *row[3], "\n"]).encode())
-        return content.hexdigest()
+    @property
+    def labels_digest(self) -> str:
+        """A hash of the ids and labels alone."""
+        ids = "\0".join([*self.tags, *self.table["id"].astype(str).tolist()]).encode()
+        return hashlib.sha256(ids + np.packbits(self.labels).tobytes()).hexdigest()
 
 
 def clean(questions: Iterable[tuple], workers: int = 1) -> pd.DataFrame:
@@ -148,10 +149,14 @@ class Pairs(Data):
         return _digest(self, self.rows, self.others)
 
     @cached_property
-    def lasting_digest(self) -> str:
-        """Exports and stored pieces hold this, so it must never change."""
-        content = self.rows.to_csv(index=False, lineterminator="\n") + "\n".join(self.others)
-        return hashlib.sha256(content.encode()).hexdigest()
+    def labels_digest(self) -> str:
+        """A hash of which rows are duplicates, and which share a cluster."""
+        return _hash(_renumbered(self.rows[["is_duplicate", *CLUSTERS]]), ())
+
+
+def splits_digest(splits: Mapping[str, Questions | Pairs]) -> str:
+    """A hash of a task's ids and labels. Two results can be compared only if theirs are equal."""
+    return plain_digest([splits[split].labels_digest for split in SPLITS])
 
 
 def take_corpus(rows: pd.DataFrame, size: int) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -169,9 +174,9 @@ class WordVectors(Data):
     name: str
     words: Sequence[str]
     matrix: np.ndarray
-    digest: str
+    digest: Any
 
-    def __init__(self, name: str, words: Sequence[str], matrix: np.ndarray, digest: str = "") -> None:
+    def __init__(self, name: str, words: Sequence[str], matrix: np.ndarray, digest: Any = "") -> None:
         digest = digest or hashlib.sha256("\n".join(words).encode() + matrix.tobytes()).hexdigest()
         vars(self).update(name=name, words=words, matrix=matrix.view(), digest=digest)
         self.matrix.flags.writeable = False
@@ -212,7 +217,8 @@ class WordVectors(Data):
 class LazyVectors(WordVectors):
     """Vectors that are read on first use, so that naming them in a method costs nothing.
 
-    What is `known` beforehand, such as a `name`, a `dimension` and a `digest` of their making, needs no reading.
+    What is `known` beforehand, such as a `name`, a `dimension` and as their `digest` the step that makes them,
+    needs no reading.
     """
 
     def __init__(self, read: Callable[[], WordVectors], **known: Any) -> None:
@@ -224,7 +230,7 @@ class LazyVectors(WordVectors):
         return getattr(self.read(), name)
 
     def __reduce__(self) -> tuple:
-        return WordVectors, (self.name, self.words, self.matrix, self.digest)
+        return WordVectors, (self.name, self.words, self.matrix)
 
 
 def count_words(texts: Iterable[Sequence[str]]) -> tuple[list[str], csr_array]:
@@ -248,11 +254,23 @@ def _digest(owner: Data, table: pd.DataFrame, more: Sequence[str]) -> str:
 
 
 def _hash(table: pd.DataFrame, more: Sequence[str]) -> str:
-    content = hashlib.sha256(repr((list(table), list(more))).encode())
-    for name, column in table.items():
+    any_spacing = table.attrs.get(ANY_SPACING)
+    if any_spacing and {*CLUSTERS} <= {*table}:
+        table = _renumbered(table)
+    content = hashlib.sha256()
+    for name, column in [*table.items(), ("text", pd.Series(more, dtype=str))]:
         if column.dtype.kind in "biuf":
-            content.update(column.to_numpy().tobytes())
+            cells = column.to_numpy(np.float64).tobytes()
+        elif name == "tags":
+            cells = "\0".join("\2".join(sorted(tags)) for tags in column).encode()
         else:
-            cells = map("\2".join, column) if name == "tags" else column.astype(str).fillna("").to_numpy()
-            content.update("\0".join(cells).encode() + b"\1")
+            cells = "\0".join(column.astype(str).fillna("").to_numpy()).encode()
+        content.update(f"\1{name}\1".encode())
+        content.update(cells.translate(None, b" \t\r\n") if any_spacing and name in TEXTS else cells)
     return content.hexdigest()
+
+
+def _renumbered(rows: pd.DataFrame) -> pd.DataFrame:
+    """A cluster's number depends on the rest of the file, so here they are numbered as they come."""
+    numbers = pd.factorize(rows[[*CLUSTERS]].to_numpy().ravel())[0].reshape(-1, 2)
+    return rows.assign(cluster1=numbers[:, 0], cluster2=numbers[:, 1])

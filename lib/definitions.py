@@ -2,20 +2,19 @@
 
 A cell tagged `method` defines things, and enters them with `tagging.run("name", method)` or `matching.run`. To get them
 elsewhere, a notebook's `method` cells are executed whole and in order, while `run` only notes what it is given.
-A cell tagged `experiment` does other costly work, such as a sweep, and is executed only to find its stored results.
 """
 
 import ast
 import json
+import linecache
 import re
 import sys
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
 
 from lib import StudyError
 from lib.keys import plain_digest
@@ -24,11 +23,17 @@ TASKS = ("tagging", "matching")
 NOTEBOOKS = Path(__file__).resolve().parent / "bundled" / "notebooks"
 if not NOTEBOOKS.is_dir():  # in a checkout
     NOTEBOOKS = NOTEBOOKS.parents[2] / "notebooks"
-CALL = r"""^[^#\n]*?\b(tagging|matching)\.{}\(\s*["']([^"']+)["']\s*{}"""
+CALL = r"""^[^#\n]*?\b(tagging|matching)\.{}\(\s*["']([^"']+)["']\s*,"""
+
+
+class Cell(NamedTuple):
+    place: int
+    source: str
+    tags: set[str]
 
 
 @dataclass
-class Experiment:
+class MethodSpec:
     """The arguments of a call of `run`, after the name."""
 
     method: Any
@@ -37,53 +42,57 @@ class Experiment:
 
 @dataclass
 class Definitions:
-    """What a notebook's `method` cells leave behind."""
+    """What a notebook's cells leave behind."""
 
     study: Any
+    runs_methods: bool = False  # if not, `run` only notes its method
     module: ModuleType = field(default_factory=lambda: ModuleType("__main__"))  # as a kernel's is named
-    experiments: dict[tuple[str, str], Experiment] = field(default_factory=dict)
-    cells: int = 0  # how many have been begun
-    is_working: bool = False  # in an `experiment` cell
+    methods: dict[tuple[str, str], MethodSpec] = field(default_factory=dict)
 
 
 DEFINING: ContextVar[Definitions | None] = ContextVar("defining", default=None)
 
 
-def execute(number: str, study: Any, with_experiments: bool = False) -> Definitions:
-    """Within the cells, `open_study` gives this study, and the parameters have its settings."""
-    token = DEFINING.set(found := Definitions(study))
+def execute(notebook: str, cells: list[Cell], study: Any, runs_methods: bool = False) -> Definitions:
+    """Execute cells in this process. In them, `open_study` gives this study, and parameters have its settings."""
+    token = DEFINING.set(found := Definitions(study, runs_methods))
     scope = scope_of(found.module)
     try:
-        for place, source, tags in _cells(number, with_experiments):
-            found.cells, found.is_working = found.cells + 1, "experiment" in tags
-            if found.is_working and not {*tags} & {*TASKS} <= {*study.run.tasks}:
-                continue
+        for cell in cells:
             try:
-                for statement in compiled(source):
+                for statement in compiled(cell.source):
                     exec(statement, scope)
             except Exception as error:
-                advice = " A cell that it needs must be tagged `method`." * isinstance(error, NameError)
+                is_untagged = isinstance(error, NameError) and "method" in cell.tags
                 raise StudyError(
-                    f"Notebook {number}, as it was last saved, fails in cell {place}: {error}.{advice}"
+                    f"Notebook {notebook}, as it was last saved, fails in cell {cell.place}: {type(error).__name__}: "
+                    f"{error}.{' A cell that it needs must be tagged `method`.' if is_untagged else ''}"
                 ) from error
-            if "parameters" in tags:
+            if "parameters" in cell.tags and not runs_methods:
                 scope.update(
-                    {name: study.settings[name] for name in parameters(number) if name in study.settings}
+                    {name: study.settings[name] for name in _assigned(cell) if name in study.settings}
                 )
     finally:
         DEFINING.reset(token)
     return found
 
 
-def compiled(cell: str) -> list:
-    """Each statement apart, as a kernel compiles them. Together they would give other code, and so other keys."""
-    return [compile(ast.Module([statement], []), "<cell>", "exec") for statement in parsed(cell).body]
+def compiled(cell: str) -> list[CodeType]:
+    """As a kernel does, this compiles each statement apart, and leaves the source where a key finds it."""
+    source = _as_python(cell)
+    name = f"<cell {plain_digest(source)[:16]}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    return [compile(ast.Module([each], []), name, "exec") for each in ast.parse(source).body]
 
 
 def parsed(cell: str) -> ast.Module:
+    return ast.parse(_as_python(cell))
+
+
+def _as_python(cell: str) -> str:
     from IPython.core.inputtransformer2 import TransformerManager
 
-    return ast.parse(TransformerManager().transform_cell(cell))
+    return TransformerManager().transform_cell(cell)
 
 
 def scope_of(module: ModuleType) -> dict[str, Any]:
@@ -106,70 +115,54 @@ def scope_of(module: ModuleType) -> dict[str, Any]:
     return vars(module)
 
 
-def names(task: str, notebook: str | None = None) -> list[str]:
-    return [
-        name for (of, name), (number, _) in _entries().items() if of == task and notebook in (None, number)
-    ]
+def names(task: str) -> list[str]:
+    return [name for of, name in _entries() if of == task]
 
 
 def notebook_of(task: str, name: str) -> str:
-    return _entries()[task, name][0]
+    return _entries()[task, name]
 
 
 def parameters(number: str) -> list[str]:
-    sources = "\n".join(source for _, source, tags in _cells(number) if "parameters" in tags)
-    return re.findall(r"^(\w+) *=", sources, re.M)
+    return [name for cell in method_cells(number) if "parameters" in cell.tags for name in _assigned(cell)]
 
 
-def source_digest(task: str, name: str) -> str:
-    """A hash of the cells that make a method, and of those of the methods that they take from other notebooks."""
-    number, sources = _entries()[task, name]
-    taken = set(re.findall(CALL.format("method", r"\)"), "\n".join(sources), re.M)) & _entries().keys()
-    earlier = [source_digest(*other) for other in sorted(taken) if notebook_of(*other) < number]
-    return plain_digest([*map(_without_layout, sources)], earlier)
+def _assigned(cell: Cell) -> list[str]:
+    return re.findall(r"^(\w+) *=", cell.source, re.M)
 
 
-def cells_digest(number: str, count: int, others: list[str]) -> str:
-    """A hash of the first cells that an experiment needs, and of the `method` cells of other notebooks."""
-    cells = [*_cells(number, True)[:count], *(cell for other in others for cell in _cells(other))]
-    return plain_digest([_without_layout(source) for _, source, _ in cells])
+def code_cells(path: Path) -> list[Cell]:
+    try:
+        return [
+            Cell(place, "".join(cell["source"]), {*cell["metadata"].get("tags", ())})
+            for place, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
+            if cell["cell_type"] == "code"
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise not_whole(path) from error
 
 
-@cache
-def _without_layout(cell: str) -> Any:
-    with suppress(SyntaxError):
-        return _plain(parsed(cell))
-    return cell
-
-
-def _plain(node: Any) -> Any:
-    """Published results hold a hash of this, and `ast.dump` differs from one Python to the next."""
-    if isinstance(node, ast.AST):
-        parts = {name: _plain(part) for name, part in ast.iter_fields(node) if part not in (None, [])}
-        return [type(node).__name__, parts]
-    return [*map(_plain, node)] if isinstance(node, list) else ascii(node)
+def not_whole(path: Path) -> StudyError:
+    if re.search(rb"^<{7} ", path.read_bytes(), re.M):
+        return StudyError(
+            f"{path} holds Git's conflict markers. Resolve them, or take one side with `git checkout`."
+        )
+    return StudyError(f"{path} is not a whole notebook. Open it in JupyterLab, and save it again.")
 
 
 @cache
-def _entries() -> dict[tuple[str, str], tuple[str, list[str]]]:
-    """For each task and name: the notebook's number, and its cells up to that of the call."""
-    found: dict = {}
-    for number in sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
-        sources = [source for _, source, _ in _cells(number)]
-        for n, source in enumerate(sources, 1):
-            for entry in re.findall(CALL.format("run", ","), source, re.M):
-                found.setdefault(entry, (number, sources[:n]))
-    return found
-
-
-@cache
-def _cells(number: str, with_experiments: bool = False) -> list[tuple[int, str, list[str]]]:
-    """The `method` and `parameters` cells, each with its place and its tags."""
-    wanted = {"method", "parameters", *["experiment"] * with_experiments}
+def method_cells(number: str) -> list[Cell]:
+    """The `method` and `parameters` cells of one of the study's notebooks."""
     paths = sorted(NOTEBOOKS.glob(f"{number}_*.ipynb"))[:1]
-    return [
-        (place, "".join(cell["source"]), tags)
-        for path in paths
-        for place, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
-        if cell["cell_type"] == "code" and wanted & {*(tags := cell["metadata"].get("tags", []))}
-    ]
+    return [cell for path in paths for cell in code_cells(path) if cell.tags & {"method", "parameters"}]
+
+
+@cache
+def _entries() -> dict[tuple[str, str], str]:
+    """For each task and name, the number of its notebook."""
+    found: dict[tuple[str, str], str] = {}
+    for number in sorted(path.name[:2] for path in NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")):
+        for cell in method_cells(number):
+            for entry in re.findall(CALL.format("run"), cell.source, re.M):
+                found.setdefault(entry, number)
+    return found

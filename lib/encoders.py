@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lib import StudyError
-from lib.cache import device
+from lib.context import device
 from lib.keys import Data, plain_digest
 
 if TYPE_CHECKING:

@@ -1,41 +1,34 @@
-"""Cache keys. A key may be too wide, and never too narrow.
+"""The key of a step: a hash of its work and its inputs, which is the same on every machine.
 
-The pickler behind `datasets`' Hasher takes what a notebook defines by value, and what a module defines by name. So a
-key also holds the source of `lib` and of every module of the reader's own that is named. Nothing is ever unpickled.
+A key may be too wide, and never too narrow. What a notebook defines stands in it as its syntax tree, with all the
+variables that it reads. Installed code stands in it by name, and `code.py` watches over the part of that which is ours.
 """
 
 import ast
+import copyreg
+import dataclasses
 import dis
 import hashlib
 import importlib.util
-import io
+import inspect
 import json
+import linecache
 import logging
-import os
 import re
 import sys
 import sysconfig
-import time
-import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from lib import StudyWarning, text
-
 OURS = ("lib", "question_study")
-IMPORTED = time.time()
-# These keep and show results, and make none. So a change of colour doesn't train anything again.
-ONLY_SHOWING = {"board", "claims", "definitions", "display", "pieces", "plots", "records", "study"}
-LIB = [  # JupyterLab's copies, such as text-checkpoint.py, are no modules
-    path
-    for path in sorted(Path(__file__).parent.rglob("*.py"))
-    if path.stem.isidentifier() and path.stem not in ONLY_SHOWING
-]
-Sources = Mapping[str, Iterable[Path]]  # for a package outside `lib`, the files that decide what it does
+# Python keeps these in a class. They differ with its version, or appear when the class is first copied or inspected.
+BOOKKEEPING = re.compile(
+    r"__(module|doc|dict|weakref|annotations|firstlineno|static_attributes|slotnames|dataclass_\w+|match_args|replace"
+    r"|abstractmethods|parameters|orig_bases)__|_abc_impl|set_\w+_request"
+)
 
 
 class Unhashable(Exception):
@@ -54,159 +47,241 @@ def plain_digest(*content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def key(*parts: Any, sources: Sources) -> str:
-    """A hash of the parts and of the code behind them. If that can't be had, one that never comes again."""
-    try:
-        digest, modules = fingerprint(*parts)
-        files = [file for package in sources if package in modules for file in sources[package]]
-        if edited := [file for file in LIB + files if IMPORTED < file.stat().st_mtime <= time.time()]:
-            raise Unhashable(f"{edited[0].name} has been edited since Python started. Restart the kernel")
-        return plain_digest(
-            digest, source_digest(LIB + files), sorted(text.STOP_WORDS), _set_by_hand(LIB + files)
-        )
-    except Unhashable as reason:
-        warnings.warn(f"This is computed every time, and not cached: {reason}.", StudyWarning, stacklevel=2)
-        return os.urandom(32).hex()
-
-
-def source_digest(files: Iterable[Path]) -> str:
-    return plain_digest([_parsed(file.read_bytes())[0] for file in files])
-
-
 def fingerprint(*parts: Any) -> tuple[str, set[str]]:
-    """A hash of the parts and of the reader's own modules among them, and every module and package that is named."""
-    content, waiting, named = hashlib.sha256(), [parts], set[str]()
+    """The key of the parts, and the modules whose code they name."""
+    walk = _Walk()
     try:
-        while waiting:
-            pickler = _pickler()(stream := io.BytesIO())
-            pickler.dump(waiting.pop())
-            content.update(stream.getvalue() + repr(pickler.notes).encode())
-            met = {name.rsplit(".", n)[0] for name in pickler.modules for n in range(name.count(".") + 1)}
-            waiting += filter(None, map(_own_module, sorted(met - named)))
-            named |= met
-    except Exception as error:  # an object may refuse to be pickled in any way that it likes
+        return walk.describe(parts), walk.modules
+    except Exception as error:  # an object may refuse to be taken apart in any way that it likes
         raise Unhashable(str(error).rstrip(".")) from error
-    return content.hexdigest(), named
 
 
-@cache
-def _parsed(source: bytes) -> tuple[str, dict[str, Any]]:
-    """A hash of a module without its comments and layout, and the constants that it spells out."""
-    tree, constants = ast.parse(source), {}
-    for statement in tree.body:
-        match statement:
-            case ast.Assign([ast.Name(name)], value) if name.isupper():
-                with suppress(ValueError):
-                    constants[name] = ast.literal_eval(value)
-    return plain_digest(ast.dump(tree)), constants
-
-
-def _set_by_hand(files: list[Path]) -> list[str]:
-    """The constants that no longer have the values of their source, as after `text.BODY_WORDS = 50` in a cell."""
-    loaded = {
-        module.__file__: module for name, module in [*sys.modules.items()] if name.partition(".")[0] in OURS
-    }
+def syntax(node: Any) -> Any:
+    """A syntax tree as JSON data, without docstrings and type hints. `ast.dump` differs from one Python to the next."""
+    if isinstance(node, list):
+        return [syntax(each) for each in node if not _is_docstring(each)]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    if isinstance(node, ast.arg):
+        return node.arg
+    parts = {name: part for name, part in ast.iter_fields(node) if name != "returns"}
     return [
-        f"{name} = {getattr(loaded[str(file)], name)!r}"
-        for file in files
-        if str(file) in loaded
-        for name, value in _parsed(file.read_bytes())[1].items()
-        if getattr(loaded[str(file)], name) != value
+        type(node).__name__,
+        {name: syntax(part) for name, part in parts.items() if part not in (None, [])},
     ]
 
 
+def _is_docstring(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+class _Walk:
+    """Takes a value apart, down to numbers, texts and the names of installed code."""
+
+    def __init__(self) -> None:
+        self.modules: set[str] = set()
+        self.open: list[int] = []  # what is being described, the outermost first
+        self.done: dict[int, tuple[Any, str]] = {}  # each thing is held, so that no other gets its id
+        self.tensors: dict[int, int] = {}  # numbered, as tied weights are not the same as equal ones
+
+    def describe(self, thing: Any) -> Any:
+        if thing is None or type(thing) in (bool, int, float, str):
+            return [thing]
+        if id(thing) in self.open:
+            return ["as above", len(self.open) - self.open.index(id(thing))]
+        if id(thing) not in self.done:
+            self.open.append(id(thing))
+            kind, parts = self._taken_apart(thing)
+            self.done[id(thing)] = thing, plain_digest(kind, [self.describe(part) for part in parts])
+            self.open.pop()
+        return self.done[id(thing)][1]
+
+    def _taken_apart(self, thing: Any) -> tuple[str, Any]:
+        kind = type(thing)
+        if kind in (tuple, list):
+            return kind.__name__, thing
+        if kind is dict:
+            return "dict", [*thing, *thing.values()]
+        if kind in (set, frozenset):  # their order differs from one process to the next
+            return kind.__name__, sorted(json.dumps(self.describe(member)) for member in thing)
+        if kind is bytes:
+            return "bytes", [hashlib.sha256(thing).hexdigest()]
+        if isinstance(thing, Data):
+            is_ours = kind.__module__.partition(".")[0] in OURS
+            return "data", [getattr(thing, "name", ""), thing.digest, *([] if is_ours else _reduced(thing))]  # type: ignore[attr-defined]
+        if isinstance(thing, ModuleType):
+            return "module", self._module(thing.__name__)
+        if isinstance(thing, FunctionType):
+            return "function", self._function(thing)
+        if isinstance(thing, type):
+            return "class", self._class(thing)
+        if isinstance(thing, CodeType):
+            steps = thing.co_code, thing.co_exceptiontable, thing.co_consts, thing.co_names
+            return "bytecode", [*steps, thing.co_varnames, thing.co_argcount, thing.co_flags]
+        if isinstance(thing, logging.Logger | logging.Handler):
+            return "log", []
+        return kind.__name__, self._object(thing)
+
+    def _object(self, thing: Any) -> list:
+        kind, library = type(thing), type(thing).__module__.partition(".")[0]
+        if isinstance(thing, property):
+            return [thing.fget, thing.fset]
+        if isinstance(thing, cached_property):
+            return [thing.func]
+        if isinstance(thing, staticmethod | classmethod) or hasattr(kind, "cache_info"):
+            return [thing.__wrapped__]
+        if library == "numpy" and kind.__name__ != "MaskedArray" and hasattr(kind, "tobytes"):
+            is_text = thing.dtype.kind in "OU"
+            return [thing.tolist()] if is_text else [str(thing.dtype), thing.shape, thing.tobytes()]
+        if library == "pandas" and kind.__name__ in ("DataFrame", "Series"):
+            columns = thing.items() if thing.ndim == 2 else [(thing.name, thing)]
+            return [thing.index.tolist(), *((name, column.to_numpy()) for name, column in columns)]
+        if library == "torch" and hasattr(kind, "requires_grad"):
+            content = thing.detach().cpu().flatten().contiguous().view(sys.modules["torch"].uint8).numpy()
+            number = self.tensors.setdefault(id(thing), len(self.tensors))
+            return [str(thing.dtype), tuple(thing.shape), thing.requires_grad, number, content]
+        if (hasattr(kind, "get_params") or dataclasses.is_dataclass(kind)) and hasattr(thing, "__dict__"):
+            return [kind, self._settings(thing)]
+        return _reduced(thing)
+
+    def _settings(self, thing: Any) -> list:
+        """Those that are not at their defaults, so that a new setting of a library's estimator changes no key."""
+        defaults = inspect.signature(type(thing).__init__).parameters
+        return [
+            (name, value)
+            for name, value in sorted(vars(thing).items())
+            if name not in defaults or self.describe(value) != self.describe(defaults[name].default)
+        ]
+
+    def _class(self, kind: type) -> list:
+        if _is_installed(kind.__module__):
+            self.modules.add(kind.__module__)
+            return [kind.__module__, kind.__qualname__]
+        members = [
+            (name, member)
+            for name, member in sorted(vars(kind).items())
+            if not (BOOKKEEPING.fullmatch(name) or _is_made_by_dataclass(member))
+        ]
+        fields = [
+            (field.name, field.kw_only, callable(field.default_factory) and field.default_factory)
+            for field in vars(kind).get("__dataclass_fields__", {}).values()
+        ]
+        return [kind.__name__, type(kind), kind.__bases__, members, fields]
+
+    def _function(self, function: FunctionType) -> list:
+        code, home = function.__code__, function.__globals__.get("__name__", "__main__")
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        if _is_installed(home):  # a decorator's closure holds the function that it wraps
+            self.modules.add(home)
+            if "<" not in code.co_qualname:
+                return [home, code.co_qualname]
+            return [home, code.co_qualname, closure, code if code.co_name == "<lambda>" else None]
+        if _reads_by_name(code):
+            raise Unhashable(f"`{code.co_name}` looks a variable up by its name")
+        read = _operands(code, "LOAD_GLOBAL", "LOAD_NAME") & function.__globals__.keys()
+        variables = {name: function.__globals__[name] for name in sorted(read)}
+        imported = [self._module(name) for name in sorted(_operands(code, "IMPORT_NAME"))]
+        package = sys.modules.get(function.__globals__.get("__package__") or "")  # for its relative imports
+        defaults = function.__defaults__, function.__kwdefaults__
+        return [_source(code) or code, variables, closure, defaults, vars(function), imported, package]
+
+    def _module(self, name: str) -> list:
+        """Its name. Of one of the reader's own, also the code and the variables of its whole package."""
+        if name == "__main__":
+            raise Unhashable("it reads the module `__main__`")
+        if _is_installed(name) or name in self.modules:
+            self.modules.add(name)
+            return [name]
+        self.modules.add(name)
+        package = importlib.import_module(name.partition(".")[0])
+        importlib.import_module(name)
+        folders = map(Path, getattr(package, "__path__", ()))
+        files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] or [
+            Path(str(package.__file__))
+        ]
+        saved = [
+            plain_digest(syntax(ast.parse(file.read_bytes()))) for file in files if file.stem.isidentifier()
+        ]
+        loaded = [
+            each for at, each in sorted(sys.modules.items()) if at.partition(".")[0] == package.__name__
+        ]
+        return [
+            name,
+            saved,
+            [{at: value for at, value in vars(each).items() if at[:2] != "__"} for each in loaded],
+        ]
+
+
+def _reduced(thing: Any) -> list:
+    """The parts that pickle would store. They may differ on another machine."""
+    reducer = copyreg.dispatch_table.get(type(thing))  # type: ignore[attr-defined]
+    parts = reducer(thing) if reducer else thing.__reduce_ex__(4)
+    if isinstance(parts, str):  # a name, as that of a function written in C
+        return [getattr(thing, "__module__", None), parts]
+    return [*parts[:3], *([*more] if isinstance(more, Iterator) else more for more in parts[3:])]
+
+
+def _is_installed(module: str) -> bool:
+    """False for the notebook, and for a module of the reader's own."""
+    top = module.partition(".")[0]
+    if top in ("", *OURS, *sys.stdlib_module_names):
+        return True
+    if top == "__main__":
+        return False
+    spec = (
+        getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
+    )
+    if spec is None:  # not there, or made at run time
+        return top not in sys.modules
+    places = map(str, spec.submodule_search_locations or [spec.origin])
+    return any(
+        re.search("(site|dist)-packages", at) or at.startswith(sysconfig.get_path("stdlib")) for at in places
+    )
+
+
+def _is_made_by_dataclass(member: Any) -> bool:
+    is_function = isinstance(member, FunctionType) and isinstance(inspect.unwrap(member), FunctionType)
+    return is_function and inspect.unwrap(member).__code__.co_qualname.startswith("__create_fn__")
+
+
+def _source(code: CodeType) -> str | None:
+    """A hash of the syntax tree of a function from a cell. A file may have been saved again since it was run."""
+    match linecache.cache.get(code.co_filename):
+        case (_, None, lines, _) if code.co_filename != "<string>":
+            found = _functions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
+            return found[0] if len(found) == 1 else None
+    return None
+
+
 @cache
-def _pickler() -> type:
-    from datasets.utils._dill import Pickler
-
-    class Noting(Pickler):
-        def __init__(self, stream: io.BytesIO) -> None:
-            super().__init__(stream, recurse=True)
-            self.modules, self.notes = set[str](), list[list]()
-
-        def memoize(self, thing: Any) -> None:
-            if type(thing) not in (tuple, bytes):  # whether equal ones are shared is chance
-                super().memoize(thing)
-
-        def _batch_setitems(self, items: Iterable[tuple], *more: Any) -> None:
-            """Python adds these two to a class when it is first copied or inspected."""
-            kept = [
-                (name, value)
-                for name, value in items
-                if name != "__slotnames__" and (name != "__annotations__" or value)
-            ]
-            super()._batch_setitems(kept, *more)
-
-        def persistent_id(self, thing: Any) -> Any:
-            if isinstance(thing, Data):
-                self.notes.append([getattr(thing, "name", ""), thing.digest])  # type: ignore[attr-defined]
-                return "data" if type(thing).__module__.startswith("lib.") else None
-            if isinstance(thing, logging.Logger | logging.Handler):
-                return "log"
-            if hasattr(type(thing), "requires_grad"):  # the pickler forgets whether a tensor is frozen
-                self.notes.append([thing.requires_grad])
-            if isinstance(thing, frozenset):  # its order differs from one process to the next
-                return [set(thing)]
-            if isinstance(thing, ModuleType):
-                self.modules.add(thing.__name__)
-                return thing.__name__
-            if isinstance(thing, CodeType):
-                steps = dis.get_instructions(thing)
-                self.modules.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
-                if not thing.co_filename.endswith("<own>") and _reads_by_name(thing):
-                    raise Unhashable(f"`{thing.co_name}` looks a variable up by its name")
-            elif isinstance(thing, type | FunctionType):
-                self.modules.add(thing.__module__ or "")
-                if thing.__module__ == "__main__" and _is_tuple_with_methods(thing):
-                    raise Unhashable(f"`{thing.__name__}` is a NamedTuple with methods")
-            elif isinstance(thing, dict) and "__module__" not in thing:  # the pickler forgets the order
-                self.notes.append([name for name in thing if isinstance(name, str | int)])
-            return None
-
-    return Noting
+def _functions(cell: str) -> dict[tuple[str, int], list[str]]:
+    """A cell's functions by their name and first line, which is that of any decorator."""
+    found: dict[tuple[str, int], list[str]] = {}
+    for node in ast.walk(ast.parse(cell)):
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            line = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+            found.setdefault((getattr(node, "name", "<lambda>"), line), []).append(plain_digest(syntax(node)))
+    return found
 
 
-def _is_tuple_with_methods(kind: Any) -> bool:
-    """dill would take its fields alone."""
-    added = {name for name in vars(kind) if name[0] != "_" or name == "__call__"}
-    return tuple in getattr(kind, "__bases__", ()) and bool(added - {*getattr(kind, "_fields", added)})
+def _nested(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in _nested(inner)),
+    ]
+
+
+def _operands(code: CodeType, *operations: str) -> set[str]:
+    steps = (step for each in _nested(code) for step in dis.get_instructions(each))
+    return {step.argval for step in steps if step.opname in operations}
 
 
 def _reads_by_name(code: CodeType) -> bool:
-    texts = " ".join(constant for constant in code.co_consts if isinstance(constant, str))
-    is_query = {"query", "eval"} & {*code.co_names} and re.search(r"(?<!\w)@[A-Za-z_]", texts)
-    return bool(is_query or {"globals", "import_module", "__import__"} & {*code.co_names})
-
-
-def _own_module(name: str) -> tuple | None:
-    """The code and the variables of a module or package, if it is the reader's and not an installed one."""
-    if not name.isidentifier() or name in (*OURS, "__main__", *sys.stdlib_module_names):
-        return None
-    if not (spec := importlib.util.find_spec(name)):
-        return None
-    places = [*map(str, spec.submodule_search_locations or [str(spec.origin)])]
-    if any(
-        re.search("(site|dist)-packages", at) or at.startswith(sysconfig.get_path("stdlib")) for at in places
-    ):
-        return None
-    importlib.import_module(name)
-    files = [file for at in map(Path, places) for file in (sorted(at.rglob("*.py")) if at.is_dir() else [at])]
-    code = [compile(file.read_bytes(), "<own>", "exec") for file in files if file.stem.isidentifier()]
-    loaded = [module for at, module in sorted(sys.modules.items()) if at.partition(".")[0] == name]
-    variables = [{at: value for at, value in vars(module).items() if at[:2] != "__"} for module in loaded]
-    kinds = [kind for each in variables for kind in each.values() if isinstance(kind, type)]
-    attributes = [
-        {at: value for at, value in vars(kind).items() if at[0] != "_" and not hasattr(value, "__get__")}
-        for kind in kinds
-        if kind.__module__.partition(".")[0] == name
-    ]
-    return code, variables, attributes, [*map(_loading, loaded)]
-
-
-def _loading(module: ModuleType) -> str:
-    """A module that was saved after Python started may run as it was before. So its key lasts until a reload."""
-    import psutil
-
-    file = getattr(module, "__file__", None)
-    is_recent = file and Path(file).stat().st_mtime > psutil.Process().create_time()
-    return vars(module.__spec__).setdefault("_loading", os.urandom(8).hex()) if is_recent else ""
+    names = {name for each in _nested(code) for name in each.co_names}
+    texts = " ".join(value for each in _nested(code) for value in each.co_consts if isinstance(value, str))
+    is_query = {"query", "eval"} & names and re.search(r"(?<!\w)@[A-Za-z_]", texts)
+    return bool(
+        is_query
+        or {"globals", "import_module", "__import__"} & names
+        or "eval" in _operands(code, "LOAD_GLOBAL")
+    )

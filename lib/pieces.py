@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lib import claims, records, storage
+from lib.inputs import Run
 from lib.matching.board import MatchingBoard
 from lib.tagging.board import TaggingBoard
 
@@ -21,12 +22,15 @@ TABLES = ("tagging", "matching", "claims", "replication", *records.ONLY_IN_PIECE
 class Piece:
     def __init__(self, study: Study, number: str) -> None:
         self.study, self.number, self.claims = study, number, claims.Claims()
-        self.tagging, self.matching = TaggingBoard(study, is_apart=True), MatchingBoard(study, is_apart=True)
+        self.tagging, self.matching = (
+            TaggingBoard(study, standalone=number),
+            MatchingBoard(study, standalone=number),
+        )
         self.tables: dict[str, pd.DataFrame] = {}
 
     def save(self) -> None:
         """Only `question-study run` writes, so that a reader's changes never reach the run's files."""
-        if not self.study.is_running:
+        if not self.study.writes_results:
             return
         tables = self.tables | {"claims": self.claims.table, "replication": self.claims.replication}
         items: dict[str, Any] = {}
@@ -39,7 +43,7 @@ class Piece:
             for name, results in shown.items():
                 if results[0].rows[-1]["split"] == "test":
                     hits = np.array([board.items(result, "test") for result in results], np.uint8)
-                    items[f"{board.name} {board.test.lasting_digest[:16]} {name}"] = hits
+                    items[f"{board.name} {board.test.labels_digest[:16]} {name}"] = hits
         replace_rows(self.study.run.pieces, self.number, tables)
         if items:
             with storage.replacing(items_file(self.study.run.pieces, self.number)) as partial:
@@ -55,7 +59,7 @@ def rows_of(folder: Path, table: str, number: str) -> pd.DataFrame:
     return rows[rows["piece"] == int(number)] if "piece" in rows else rows
 
 
-def latest(run: Any, table: str) -> pd.DataFrame:
+def latest(run: Run, table: str) -> pd.DataFrame:
     """The pieces' rows, each with its `source`: this run where it has executed a piece, and else what is stored."""
     own, stored = (records.read_table(folder, table) for folder in (run.pieces, run.published_pieces))
     own = own if {"is_deciding", "informative"} & {*own} else own.head(0)  # 0.2.0 judged by other rules

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from lib import StudyWarning
-from lib.cache import asked_precision
+from lib.context import asked_precision
 
 WORTH_HALVING = 1_000_000  # weights; a smaller network gains no speed, unless it is recurrent
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,42 +12,44 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lib import StudyError, claims, definitions, keys, pieces, records
+from lib import StudyError, claims, definitions, pieces, records
 from lib.board import Board
-from lib.cache import Cache, Context, Entry, keep_arrays, using
+from lib.context import Context, using
 from lib.data import LazyVectors, WordVectors
 from lib.display import duration, say
+from lib.inputs import Inputs
 from lib.matching.board import MatchingBoard
+from lib.store import Entry, Store, save_arrays
 from lib.tagging.board import TaggingBoard
 
 
 class Study:
     """One run's data and experiments. Whatever isn't cached is computed when it is asked for.
 
-    The program hands in the `inputs`: the run's `questions`, `pairs` and `vectors`, as its `settings` cut them.
     `run.settings` are those that the run's results were made with. `settings` start equal, and may be changed.
-    Only a study that `is_running`, as under `question-study run`, puts new results in the place of recorded ones.
-    Sweeps and a reader's methods go through `step`, which may answer with results that were made elsewhere.
+    Only a study that `writes_results`, as under `question-study run`, replaces the run's tables and figures.
+    Sweeps and a reader's methods go through `step`, and `on_result` hears of each, so that they can be published.
     """
 
     def __init__(
-        self, inputs: Any, cache: Cache, is_running: bool = False, step: Callable[..., Entry] | None = None
+        self,
+        inputs: Inputs,
+        store: Store,
+        install_model: Callable[[Path], None],
+        writes_results: bool = False,
     ) -> None:
         # An LSTM's fading gradients turn denormal, which slows a CPU severalfold. Threads inherit this
         # setting when they start, so it has to come before the first parallel operation.
         torch.set_flush_denormal(True)
-        self.inputs, self.cache, self.is_running = inputs, cache, is_running
-        self.run, self.settings, self.step = inputs.run, inputs.settings, step or cache.step
+        self.inputs, self.run, self.settings = inputs, inputs.run, inputs.settings
+        self.store, self.install_model, self.writes_results = store, install_model, writes_results
+        self.step: Callable[..., Entry] = store.step
+        self.on_result: Callable[[str, Entry], None] = lambda name, entry: None
         self.tagging, self.matching = TaggingBoard(self), MatchingBoard(self)
         self._definitions: dict[tuple[str, str], definitions.Definitions] = {}
 
     def __reduce__(self) -> Any:
         raise TypeError("it reads `study`, `tagging` or `matching`. Hand it what it needs as a setting")
-
-    @cached_property
-    def untouched(self) -> Study:
-        """The same run, with none of the reader's changes."""
-        return Study(self.inputs.under(self.run.settings), self.cache, step=self.step)
 
     @property
     def boards(self) -> list[Board]:
@@ -60,7 +62,8 @@ class Study:
     @property
     def is_edited(self) -> bool:
         """True once a setting has been changed, or a variant or a reader's own method has been run."""
-        return self.settings != self.run.settings or any(board.own or board.variants for board in self.boards)
+        has_variants = not self.writes_results and any(board.variants.records() for board in self.boards)
+        return self.settings != self.run.settings or has_variants or any(board.own for board in self.boards)
 
     def start(self, notebook: str, **parameters: Any) -> None:
         """Check a notebook's parameters, take them as the settings, and say what is about to run."""
@@ -71,14 +74,16 @@ class Study:
         changed = ", ".join(
             f"`{key}`" for key, value in self.settings.items() if value != self.run.settings[key]
         )
-        if changed and self.is_running:
+        if changed and self.writes_results:
             raise StudyError(
                 f"The `parameters` cell changes {changed}, and a run has one value for all its notebooks. "
                 "Put the cell back as it was, and use --set KEY=VALUE."
             )
-        seconds = None if self.run.is_published else self.untouched.inputs.forecast().get(notebook)
+        usual = self.inputs.under(self.run.settings)
+        data = " and ".join(dict.fromkeys(map(usual.label, self.run.tasks)))
+        seconds = None if self.run.is_published else usual.forecast().get(notebook)
         say(
-            f"This is the `{self.run.profile}` profile, on {self.untouched.data}.",
+            f"This is the `{self.run.profile}` profile, on {data}.",
             "Its results are the published ones, so only what you change or add is trained."
             * self.run.is_published,
             f"By the published run's times, this notebook computes for roughly {duration(seconds)} on one core the "
@@ -93,7 +98,9 @@ class Study:
 
     def executed(self, notebook: str) -> definitions.Definitions:
         if (moment := (notebook, repr(self.settings))) not in self._definitions:
-            self._definitions[moment] = definitions.execute(notebook, self)
+            self._definitions[moment] = definitions.execute(
+                notebook, definitions.method_cells(notebook), self
+            )
         return self._definitions[moment]
 
     def defined(self, notebook: str, name: str) -> Any:
@@ -121,18 +128,18 @@ class Study:
         self, name: str, compute: Callable[..., dict[str, Any]], *inputs: Any
     ) -> dict[str, np.ndarray]:
         """The arrays that `compute(*inputs)` gives by name. They are computed once for these inputs and code."""
-        with np.load(self.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
-            return dict(file)
+        self.on_result(name, entry := self.step(name, save_arrays, compute, *inputs))
+        return entry.arrays()
 
     def cached_vectors(
         self, name: str, sizes: Sequence[int], compute: Callable[..., dict[str, Any]], *inputs: Any
     ) -> list[WordVectors]:
         """Word vectors that are learned on first use. `compute` gives the `words`, and a matrix for each size."""
-        making = keys.key(compute, inputs, sources=self.cache.sources)
+        making: tuple = (save_arrays, compute, *inputs)
 
         @cache
         def read(size: int) -> WordVectors:
-            with np.load(self.cache.step(name, keep_arrays, compute, *inputs) / "arrays.npz") as file:
+            with np.load(self.store.step(name, *making) / "arrays.npz") as file:
                 return WordVectors(f"{name} {size}-d", file["words"].tolist(), file[str(size)].astype("f4"))
 
         return [
@@ -142,13 +149,13 @@ class Study:
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Write a whole result table, unless the reader has changed something."""
-        is_open = self.is_running or records.read_table(self.run.folder, table).empty
+        is_open = self.writes_results or records.read_table(self.run.folder, table).empty
         if len(rows) and is_open and not self.is_edited:
             records.add_rows(self.run.folder, table, rows, whole=True)
 
     def working(self) -> AbstractContextManager[None]:
         """Inside this, a method that is called by hand uses the run's device, and shares its embeddings."""
-        return using(Context(self.cache.device, cache=self.cache))
+        return using(Context(self.store.device, store=self.store))
 
     def figure(
         self,
@@ -164,7 +171,7 @@ class Study:
 
         def path() -> Path:  # the drawing itself may run a variant
             usual = self.run.figures / f"{name}.png"
-            is_the_runs = not self.is_edited and (self.is_running or not usual.exists())
+            is_the_runs = not self.is_edited and (self.writes_results or not usual.exists())
             return usual if is_the_runs else usual.parent / "edited" / usual.name
 
         return plots.figure(path, title, caption, panels, size, **layout)

@@ -21,8 +21,8 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from lib.cache import current
-from lib.cache import device as device_name
+from lib.context import current
+from lib.context import device as device_name
 from lib.encoders import FEW
 from lib.precision import choose_attention, computing_in, make_repeatable, precision_for
 

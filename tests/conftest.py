@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from lib.context import PRECISION_VARIABLE
 from lib.data import SPLITS, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
 from question_study.cli.main import main
@@ -87,9 +88,12 @@ def command():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, command):
-    """A workspace in which every notebook has run on the sample, and what the run printed."""
+    """A workspace in which every notebook has run on the sample, and what the run printed.
+
+    It computes in float32, as the run behind expected_sample.json does.
+    """
     workspace = tmp_path_factory.mktemp("workspace")
-    done = command("--workspace", workspace)
+    done = command("--workspace", workspace, env=os.environ | {PRECISION_VARIABLE: "float32"})
     assert done.returncode == 0, done.stderr
     return workspace, done.stdout
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,13 @@ import pandas as pd
 
 from lib import StudyError, reported
 from lib.board import Board
-from lib.cache import Entry
 from lib.data import Pairs
-from lib.display import compare
 from lib.matching import protocols
 from lib.matching.protocols import run_matcher, teach
 from lib.matching.search import Hits, Matcher
 from lib.records import KEYS, Result
 from lib.stats import Estimate, ratio
+from lib.store import Entry
 
 MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
 SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("top1", "mrr")}
@@ -25,7 +25,7 @@ SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("to
 
 class MatchingBoard(Board):
     name, quality_name, their_data = "matching", "top-1 accuracy under clusters", reported.MATCHING_DATA
-    predictions, saved_model = "hits.npz", "matcher"
+    saved_model = "matcher"
 
     @property
     def train(self) -> Pairs:
@@ -54,7 +54,7 @@ class MatchingBoard(Board):
             return scores.droplevel("protocol")
         columns = {f"{p} {score}": scores.xs(p)[score] for p, shown in SHOWN.items() for score in shown}
         table = scores.xs("pairs")[["model"]].join(reported.MATCHING).assign(**columns)
-        return self._marked(table, scores.xs("pairs")["version"])
+        return self._marked(table, scores.xs("pairs")["version"], split)
 
     def hits(self, name: str, split: str = "validation") -> Hits:
         return hits_in(self._first(name), split)
@@ -79,7 +79,7 @@ class MatchingBoard(Board):
     def judged(self, result: Result, split: str, protocol: str) -> protocols.Judged:
         """Of a point of a sweep, only which results were hits is published."""
         pairs = self.inputs.pairs[split]
-        if (relevant := result.found.get(f"{split}_{protocol}")) is None:
+        if (relevant := result.predictions.get(f"{split}_{protocol}")) is None:
             return protocols.judge(hits_in(result, split), pairs, protocol)
         nothing = Hits.empty(len(pairs.queries), protocols.DEPTH + 1)
         return protocols.judge(nothing, pairs, protocol)._replace(relevant=relevant)
@@ -93,25 +93,22 @@ class MatchingBoard(Board):
 
     def compare(self, first: str, second: str, protocol: str = "clusters") -> str:
         """A sentence on the difference in test accuracy."""
-        difference = self.score(first, protocol) - self.score(second, protocol)
-        return compare(self.label_of(first), self.label_of(second), difference)
+        return self._comparison(first, second, partial(self.score, protocol=protocol))
 
     def best_of(self, *names: str, protocol: str) -> str:
-        """The one that scores highest on validation data."""
-        return max(self.measured(*names), key=lambda name: self.score(name, protocol, "validation").value)
+        """The label of the one that scores highest on validation data."""
+        best = max(self.measured(*names), key=lambda name: self.score(name, protocol, "validation").value)
+        return self.label_of(best)
 
     def fitted(self, name: str) -> Any:
         """A trained matcher, with the settings that it chose. One that kept nothing else is trained again."""
-        matcher, result = self.method(name), self._first(name)
-        chosen, splits = result.facts.get("chosen"), self._splits_for(matcher)
+        matcher, metadata = self.method(name), self._first(name).metadata
+        chosen, splits = metadata.get("chosen"), self._splits_for(matcher)
         matcher = matcher.but(**chosen) if chosen else matcher
-        keeps = isinstance(matcher, Matcher) and type(matcher).restore is not Matcher.restore
-        if _is_apart(matcher) and not result.facts.get(
-            "is_apart"
-        ):  # it was stored after training on the usual splits
-            keeps = False
+        saves = isinstance(matcher, Matcher) and type(matcher).load is not Matcher.load
+        had_these_splits = _uses_cluster_splits(matcher) == metadata.get("uses_cluster_splits", False)
         with self.study.working():
-            if not (keeps and matcher.restore(self._kept_in(name))):
+            if not (saves and had_these_splits and matcher.load(self._trained_in(name))):
                 teach(matcher, splits["train"], splits["validation"])
         return matcher
 
@@ -135,19 +132,19 @@ class MatchingBoard(Board):
         """With `leak`, the method is trained, on purpose, on the very rows that it is scored on."""
         if leak:
             return run_matcher, method, self.test, {"test": self.test}
-        if _is_apart(method):
+        if _uses_cluster_splits(method):
             splits = self._splits_for(method)
             return run_matcher, method, splits["train"], {"validation": splits["validation"]}
         held_out = {"validation": self.validation, "test": self.test}
         return run_matcher, method, self.train if hasattr(method, "fit") else None, held_out
 
     def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
-        entry.about.update({"is_apart": True} if _is_apart(method) else {})
+        entry.metadata.update({"uses_cluster_splits": True} if _uses_cluster_splits(method) else {})
         return super().scored(label, seed, method, entry)
 
     def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
-        training, rows = result.facts["training"], []
-        for split, searching in () if _is_apart(method) else result.facts["searching"].items():
+        training, rows = result.metadata["training"], []
+        for split, searching in () if _uses_cluster_splits(method) else result.metadata["searching"].items():
             for protocol in protocols.PROTOCOLS:
                 judged = self.judged(result, split, protocol)
                 top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
@@ -157,12 +154,12 @@ class MatchingBoard(Board):
                     | {"top1_low": top1.low, "top1_high": top1.high, "queries": len(judged.relevant)}
                     | {"seconds": searching["seconds"], "train_seconds": training["seconds"]}
                     | {"cpu_seconds": searching["cpu_seconds"] + training["cpu_seconds"]}
-                    | {"leak": "validation" not in result.facts["searching"]}
+                    | {"leak": "validation" not in result.metadata["searching"]}
                 )
         return rows
 
     def _splits_for(self, method: Any) -> dict[str, Pairs]:
-        return self.inputs.alike_pairs if _is_apart(method) else self.inputs.pairs
+        return self.inputs.alike_pairs if _uses_cluster_splits(method) else self.inputs.pairs
 
     def _adapted(self, method: Any) -> Any:
         if isinstance(method, type) or not (hasattr(method, "index") and hasattr(method, "search")):
@@ -170,12 +167,12 @@ class MatchingBoard(Board):
         return super()._adapted(method)
 
 
-def _is_apart(method: Any) -> bool:
+def _uses_cluster_splits(method: Any) -> bool:
     """Such a matcher learns from the splits of notebook 10. Those overlap the usual test, so it gets no scores here."""
-    return getattr(method, "needs_alike_splits", False)
+    return getattr(method, "uses_cluster_splits", False)
 
 
 def hits_in(result: Result, split: str) -> Hits:
-    if f"{split}_positions" not in result.found or result.facts.get("is_apart"):
+    if f"{split}_positions" not in result.predictions or result.metadata.get("uses_cluster_splits"):
         raise StudyError(f"{result.label} has no results on the {split} split of notebook 05.")
-    return Hits(result.found[f"{split}_positions"], result.found[f"{split}_scores"])
+    return Hits(result.predictions[f"{split}_positions"], result.predictions[f"{split}_scores"])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from lib.cache import Timer
+from lib.context import Timer
 from lib.data import LazyVectors, Pairs
 from lib.matching.search import NOTHING, Hits, Matcher
 from lib.method import parts
@@ -71,7 +71,7 @@ def run_matcher(
     """The cached step behind a matcher's result."""
     matcher, training, searching = clone(matcher, safe=False), Timer(), {split: Timer() for split in held_out}
     for vectors in (part for part in parts(matcher) if isinstance(part, LazyVectors)):
-        vectors.read()  # before any clock starts
+        len(vectors.words)  # reads them, before any clock starts
     with training.running():
         chosen = teach(matcher, train, held_out.get("validation"))
     found: dict[str, Any] = {}
@@ -81,6 +81,6 @@ def run_matcher(
         found |= {f"{split}_positions": np.asarray(positions, np.int32), f"{split}_scores": scores}
     np.savez_compressed(folder / "hits.npz", **found)
     if isinstance(matcher, Matcher):
-        matcher.keep(folder)
+        matcher.save(folder)
     times = {"training": vars(training), "searching": {s: vars(timer) for s, timer in searching.items()}}
     return times | {"chosen": chosen, "history": getattr(matcher, "history_", [])}

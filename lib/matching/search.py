@@ -47,11 +47,11 @@ class Matcher(Method):
     def search(self, queries: Sequence[str], k: int) -> Hits:
         raise NotImplementedError
 
-    def keep(self, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         """Write what was learned, where training again would be slow."""
 
-    def restore(self, folder: Path) -> Self | None:
-        """The trained matcher, if `keep` left one in `folder`."""
+    def load(self, folder: Path) -> Self | None:
+        """The trained matcher, if `save` left one in `folder`."""
         return None
 
 

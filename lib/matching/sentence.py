@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from lib.cache import current, device
+from lib.context import current, device
 from lib.encoders import FEW, Pretrained
+from lib.matching.embeddings import VectorStore
 from lib.matching.search import Hits, Matcher, cosine_search, unit_rows
-from lib.matching.store import VectorStore
 from lib.text import matching_words, strip_accents
 
 if TYPE_CHECKING:
@@ -92,8 +92,8 @@ class Sbert(Matcher):
         from lib.precision import precision_on
 
         context, precision = current(), precision_on("cpu") if device() == "cpu" else "float32"
-        if is_stock and context.cache:
-            path = context.cache.shared_folder("embeddings", precision, self.encoder) / "vectors.db"
+        if is_stock and context.store:
+            path = context.store.shared_folder("embeddings", precision, self.encoder) / "vectors.db"
         else:  # fine-tuning changes the weights' sum, so a resumed step never gets vectors from before it
             weights = 0 if is_stock else sum(part.sum().item() for part in self.network.parameters())
             path = context.checkpoints and context.checkpoints / f"{self.encoder.digest}-{weights}.db"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,20 @@ import pandas as pd
 
 from lib import StudyError, reported
 from lib.board import Board
-from lib.cache import Context, using
 from lib.data import Questions
-from lib.display import compare
 from lib.method import is_estimator
 from lib.records import Result
 from lib.stats import Estimate, ratio
 from lib.tagging import metrics
 from lib.tagging.tagger import OverTexts, Tagger, run_tagger
+from lib.variants import name_in
 
 SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
 
 
 class TaggingBoard(Board):
     name, quality_name, their_data = "tagging", "recall at 5", reported.TAGGING_DATA
-    predictions, saved_model = "probabilities.npz", "tagger"
+    saved_model = "tagger"
 
     @property
     def train(self) -> Questions:
@@ -46,10 +46,10 @@ class TaggingBoard(Board):
         """The main scores, with the report's beside them where it has any."""
         theirs = reported.TAGGING.loc[reported.RECALL_AT_5.index]  # its KNN scores are of another kind
         scores = self.scores(*names, split=split)
-        return self._marked(scores[SHOWN].join(theirs), scores["version"])
+        return self._marked(scores[SHOWN].join(theirs), scores["version"], split)
 
     def probabilities(self, name: str, split: str = "validation") -> np.ndarray:
-        return self._first(name).found[split]
+        return self._first(name).predictions[split]
 
     def loss(self, name: str, split: str = "test") -> Estimate:
         """Binary cross-entropy."""
@@ -57,51 +57,49 @@ class TaggingBoard(Board):
 
     def losses(self, result: Result, split: str) -> np.ndarray:
         """Each question's. A published result holds these, as it lacks its smallest probabilities."""
-        if f"{split}_losses" in result.found:
-            return result.found[f"{split}_losses"]
-        given, labels = result.found[split], self.inputs.questions[split].labels
+        if f"{split}_losses" in result.predictions:
+            return result.predictions[f"{split}_losses"]
+        given, labels = result.predictions[split], self.inputs.questions[split].labels
         return np.array([*map(metrics.bce, given, labels)], np.float32)
 
     def recall(self, name: str, split: str = "test", *, vote: bool = False) -> Estimate:
         """Recall at 5, or that of the method's own `vote`."""
         if vote and (results := self.results(name)):
-            items = [self.items(result, split, self.method(name).vote) for result in results]
+            items = [self.items(result, split, self.method(name_in(name)).vote) for result in results]
             return self.from_items(np.array(items), split, results[0].label)
         return self.quality(name, split)
 
     def items(self, result: Result, split: str, offer: Any = metrics.top_tags) -> np.ndarray:
         """For each question, how many of its tags are offered."""
         labels = self.inputs.questions[split].labels
-        if result.found[split].shape != labels.shape:
+        if result.predictions[split].shape != labels.shape:
             raise StudyError(
                 f"The stored results of {result.label} are for other rows than this version reads from the "
                 f"file. `question-study run --name {self.study.run.name}` computes them again, and keeps a copy."
             )
-        return (offer(result.found[split]) & labels).sum(axis=1)
+        return (offer(result.predictions[split]) & labels).sum(axis=1)
 
     def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
         return ratio(items, self.inputs.questions[split].labels.sum(axis=1), name=label)
 
     def compare(self, first: str, second: str, *, vote: bool = False) -> str:
         """A sentence on the difference in test recall."""
-        difference = self.recall(first, vote=vote) - self.recall(second, vote=vote)
-        return compare(self.label_of(first), self.label_of(second), difference)
+        return self._comparison(first, second, partial(self.recall, vote=vote))
 
     def best_of(self, *names: str, vote: bool = False) -> str:
-        """The one with the highest recall on validation data."""
-        return max(self.measured(*names), key=lambda name: self.recall(name, "validation", vote=vote).value)
+        """The label of the one with the highest recall on validation data."""
+        best = max(self.measured(*names), key=lambda name: self.recall(name, "validation", vote=vote).value)
+        return self.label_of(best)
 
     def fitted(self, name: str) -> Any:
         """A trained tagger to put new questions to. One that kept nothing of its training is trained again."""
-        tagger, cache = (
-            self.method(name),
-            self.cache.inheriting() if self._first(name).is_stored else self.cache,
-        )
-        with using(Context(self.cache.device, cache=cache)):
-            restored = tagger.restore(self._kept_in(name), self.train) if isinstance(tagger, Tagger) else None
-            if restored is None:
-                tagger.fit(self.train, self.validation)
-        return restored or tagger
+        tagger = self.method(name)
+        saves = isinstance(tagger, Tagger) and type(tagger).load is not Tagger.load
+        with self.study.working():
+            if loaded := saves and tagger.load(self._trained_in(name), self.train):
+                return loaded
+            tagger.fit(self.train, self.validation)
+        return tagger
 
     def step(self, method: Any, keep: bool = False, size: int | None = None) -> tuple:  # type: ignore[override]
         """`keep` asks for even a large network's weights. With a `size`, only so many questions are learned from."""
@@ -110,9 +108,9 @@ class TaggingBoard(Board):
         return run_tagger, method, self.train, {"validation": self.validation, "test": self.test}, keep
 
     def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
-        threshold, rows = metrics.best_threshold(result.found["validation"], self.validation.labels), []
-        training = result.facts["training"]
-        for split, probabilities in result.found.items():
+        threshold, rows = metrics.best_threshold(result.predictions["validation"], self.validation.labels), []
+        training = result.metadata["training"]
+        for split, probabilities in result.predictions.items():
             labels, recall = self.inputs.questions[split].labels, self.estimate([result], split)
             rows.append(
                 {"n_train": len(self.train), "split": split}

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
+import safetensors.torch
 import torch
-from safetensors.torch import load_file, save
 from scipy.special import expit
 from sklearn.base import clone
 from torch import nn
 
 from lib import training
-from lib.cache import Timer, current
+from lib.context import Timer, current
 from lib.data import Questions, WordVectors
 from lib.tagging import metrics
 from lib.tagging.tagger import Tagger, with_validation
@@ -56,8 +56,8 @@ class NetworkTagger(Tagger):
         seed: int = 0,
         **design: Any,
     ) -> None:
-        self.network, self.reader, self.start, self.design = network, reader, start, design
-        self.loss = loss
+        self.network, self.reader, self.start, self.loss = network, reader, start, loss
+        self.design = dict(sorted(design.items()))  # so that their order is no edit
         self.epochs, self.batch, self.min_steps, self.most_epochs = epochs, batch, min_steps, most_epochs
         self.rate, self.head_rate, self.warm_up = rate, head_rate, warm_up
         self.checks, self.patience, self.accumulate, self.seed = checks, patience, accumulate, seed
@@ -138,7 +138,7 @@ class NetworkTagger(Tagger):
     def probabilities(self, questions: Questions) -> np.ndarray:
         return _probabilities(self.logits(questions))
 
-    def keep(self, folder: Path, even_if_large: bool) -> None:
+    def save(self, folder: Path, even_if_large: bool) -> None:
         state = training.learned_state(self.network_)
         if sum(part.numel() for part in state.values()) > SMALL:
             if not even_if_large:
@@ -146,12 +146,12 @@ class NetworkTagger(Tagger):
             state |= {
                 name: part.half() for name, part in state.items() if part.is_floating_point()
             }  # for an export
-        (folder / "weights.safetensors").write_bytes(save(state))
+        (folder / "weights.safetensors").write_bytes(safetensors.torch.save(state))
 
-    def restore(self, folder: Path, train: Questions) -> Self | None:
+    def load(self, folder: Path, train: Questions) -> Self | None:
         if not (path := folder / "weights.safetensors").exists():
             return None
-        kept, network = load_file(path), self.build(train).network_
+        kept, network = safetensors.torch.load_file(path), self.build(train).network_
         if kept.keys() != training.learned_state(network).keys():
             return None
         network.load_state_dict(kept, strict=False)
@@ -178,14 +178,14 @@ def shuffle(words: list[Item]) -> list[Item]:
 def learned_once(learner: Any, train: Questions) -> WordVectors:
     """`learner.learn(train)`, shared by all the taggers that ask for it. Each is charged the time that it took."""
     context, timer = current(), Timer()
-    if context.cache is None:
+    if context.store is None:
         return learner.learn(train)
     with timer.running():
-        entry = context.cache.step(learner.name.split()[0], _learn_vectors, learner, train)
-    context.shared_seconds += max(0.0, entry.about["seconds"] - timer.seconds)
-    context.shared_cpu_seconds += max(0.0, entry.about["cpu_seconds"] - timer.cpu_seconds)
+        entry = context.store.step(learner.name.split()[0], learn_vectors, learner, train)
+    context.shared_seconds += max(0.0, entry.metadata["seconds"] - timer.seconds)
+    context.shared_cpu_seconds += max(0.0, entry.metadata["cpu_seconds"] - timer.cpu_seconds)
     return WordVectors.load(entry.folder)
 
 
-def _learn_vectors(folder: Path, learner: Any, train: Questions) -> None:
+def learn_vectors(folder: Path, learner: Any, train: Questions) -> None:
     learner.learn(train).save(folder)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from lib import StudyError
-from lib.cache import Timer
+from lib.context import Timer
 from lib.data import Questions
 from lib.method import Method
 from lib.tagging import metrics
@@ -30,11 +30,11 @@ class Tagger(Method):
         offered = metrics.top_tags(self.probabilities(questions.unlabelled()))
         return metrics.micro_scores(offered, questions.labels)[1]
 
-    def keep(self, folder: Path, even_if_large: bool) -> None:
+    def save(self, folder: Path, even_if_large: bool) -> None:
         """Write what was learned, where training again would be slow."""
 
-    def restore(self, folder: Path, train: Questions) -> Self | None:
-        """The trained tagger, if `keep` left one in `folder`."""
+    def load(self, folder: Path, train: Questions) -> Self | None:
+        """The trained tagger, if `save` left one in `folder`."""
         return None
 
 
@@ -96,5 +96,5 @@ def run_tagger(
             )
     np.savez_compressed(folder / "probabilities.npz", **found)
     if isinstance(tagger, Tagger):
-        tagger.keep(folder, keep)
+        tagger.save(folder, keep)
     return {"training": vars(timer), "history": getattr(tagger, "history_", [])}

@@ -16,43 +16,61 @@ from question_study.cli.terminal import counted, print_table
 from question_study.runs.run import BANKING, CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
 
 if TYPE_CHECKING:
+    from lib.board import Board
+    from lib.store import Entry
     from lib.study import Study
     from question_study.runs.planning import Plan
 
 
 def run(options: Namespace) -> None:
     plan = _plan(options)
-    from question_study.runs import runner
+    from question_study.cli import running
 
     if options.dry_run:
-        runner.dry_run(plan, options.only)
+        running.dry_run(plan, options.only)
     else:
-        runner.run_study(plan, options.only, options.jobs)
+        running.run_study(plan, options.only, options.jobs)
 
 
 def train(options: Namespace) -> None:
     from lib import storage
-    from question_study.runs import beginning, keeping, runner
+    from question_study.opening import prepared
+    from question_study.runs import beginning, keeping
     from question_study.runs.inputs import study_of
-    from question_study.sharing import upgrade
 
-    if (run := runner.prepared(_plan(options))).is_received:
-        upgrade.bring_up_to_date(run)
+    run = prepared(_plan(options))
     study, is_first = study_of(run), os.environ.get("RANK", "0") == "0"
     methods = [_task_and_name(study, method) for method in options.methods]
     for task, name in methods:
-        for seed, seconds in getattr(study, task).train_only(name).items():
-            if is_first:
-                print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
+        entries = getattr(study, task).train_only(name)
+        for seed, entry in entries.items() if is_first else ():
+            print(
+                f"{name}, seed {seed}: in the cache; training took {entry.metadata['training']['seconds']:.0f} s"
+            )
+        if is_first and run.is_published:
+            _say_beside_published(getattr(study, task), name, entries)
     methods = [(task, name) for task, name in methods if name in getattr(study, task).names]
     if methods and options.name and is_first and not run.is_published:  # so that `tag --name` finds it
         with storage.lock(run.folder):
             beginning.begin(run, whole=False, quietly=True)
-            study = study_of(run, is_running=True)
+            study = study_of(run, writes_results=True)
             with keeping.naming_replaced(run, print):
                 for task, name in methods:
                     getattr(study, task).results(name)
         print(f"Recorded in the run {run.name}.")
+
+
+def _say_beside_published(board: Board, name: str, entries: dict[int, Entry]) -> None:
+    trained = [board.scored(name, seed, board.method(name), entry) for seed, entry in entries.items()]
+    record = board.originals.records().get(name)
+    if not (record and trained[0].rows and (published := board.originals.load(record, name))):
+        return
+    here, there = board.estimate(trained), board.estimate(published)
+    edited = "" if board.is_served(record, board.describe(name)) else ", as you have edited it,"
+    print(
+        f"Test {board.quality_name} of {name}{edited} is {here} here, in {trained[0].metadata['precision']}.\n"
+        f"The published one is {there}, in {record.precision}. The difference is {here - there:+}."
+    )
 
 
 def _task_and_name(study: Study, method: str) -> tuple[str, str]:
@@ -90,8 +108,8 @@ def fetch(options: Namespace) -> None:
 
 def lab(options: Namespace) -> None:
     from question_study.course.edition import NOT_FOR_STUDENTS, copy_notebooks
+    from question_study.opening import existing_run
     from question_study.runs.notebooks import kernel_environment, write_kernel
-    from question_study.runs.opening import existing_run
     from question_study.runs.run import COURSE_MARKER, TASK_INPUTS
 
     workspace = find_workspace(options.workspace)
@@ -144,40 +162,48 @@ def inspect(options: Namespace) -> None:
 
 
 def publish(options: Namespace) -> None:
-    from question_study.sharing import publish
+    from question_study.sharing import accepting, publish
 
     if CHECKOUT is None:
         raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
+    if options.accept:
+        accepting.accept(CHECKOUT, find_workspace(options.workspace), options.data)
+        return
     usual = None if options.name else stored_run(find_workspace(options.workspace), "laptop")
     chosen = usual or _last_run(options)
-    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.")
+    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.", flush=True)
+    if accepting.has_new_results(CHECKOUT):
+        print("Running the sample, for the predictions that the tests expect.", flush=True)
+        accepting.note_expected(CHECKOUT)
 
 
 def cache(options: Namespace) -> None:
-    from lib.cache import Cache, files_in, read_entry
     from lib.display import duration
+    from lib.store import Folder, Store, files_in, read_entry
 
     workspace = find_workspace(options.workspace)
-    store, prefix = Cache(workspace / "data" / "cache"), options.target or ""
+    store, prefix = Store(Folder(workspace / "data" / "cache")), options.target or ""
     if options.action == "list":
         sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
-        took = {path: entry.about["seconds"] for path in sizes if (entry := read_entry(path))}
+        took = {path: entry.metadata["seconds"] for path in sizes if (entry := read_entry(path))}
         rows = [
             (p.name, f"{size / 1e6:.1f}", duration(took[p]) if p in took else "not whole")
             for p, size in sizes.items()
         ]
         print_table(["entry", "MB", "took"], rows)
-        print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.folder}")
+        print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.local.path}")
     elif options.action == "clear":
         print(f"Removed {len(store.clear(prefix))} entries. Results and downloaded data are untouched.")
     elif not options.target:
         raise StudyError(f"`cache {options.action}` needs a FILE.")
     else:
+        from question_study.legacy.runs import bring_up_to_date
         from question_study.sharing import exports, imports
 
         path = Path(options.target)
         if options.action == "export":
-            contents = exports.export_run(_last_run(options), path, options.with_questions)
+            bring_up_to_date(exported := _last_run(options))
+            contents = exports.export_run(exported, path, options.with_questions)
             print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB. {contents}")
         else:
             files = {"questions": options.questions, "pairs": options.pairs}

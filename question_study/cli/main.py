@@ -108,7 +108,15 @@ def parser() -> argparse.ArgumentParser:
         if sub is not inspect:
             form.add_argument("--csv", action="store_true", help="print CSV, in UTF-8")
 
-    command("publish", "put a finished run's outputs into notebooks/ and the docs")
+    publish = command("publish", "put a finished run's outputs into notebooks/ and the docs")
+    publish.add_argument(
+        "--accept",
+        action="store_true",
+        help="keep the published results after an edit that changes no prediction",
+    )
+    publish.add_argument(
+        "--data", type=Path, metavar="DIR", help="for --accept: read the published run's data here"
+    )
     command("course", "write the student edition").add_argument("folder", type=Path, metavar="DIR")
     grade = command("grade", "check the exercises in returned notebooks; this runs the students' code")
     grade.add_argument(

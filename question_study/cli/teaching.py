@@ -50,8 +50,8 @@ def contest(options: Namespace) -> None:
 
 def _make(options: Namespace) -> None:
     from question_study.course import contest
+    from question_study.opening import existing_run
     from question_study.runs.inputs import study_of
-    from question_study.runs.opening import existing_run
     from question_study.runs.planning import Plan, Request
 
     workspace = find_workspace(options.workspace)

@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 
 from lib import StudyError, storage
-from lib.cache import checksum
 from lib.keys import plain_digest
 from lib.markup import fold
+from lib.store import checksum
 from question_study.files.readers import read_questions
 from question_study.files.readers.archives import open_bytes, refusing
 

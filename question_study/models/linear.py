@@ -21,7 +21,7 @@ def code_counts(texts: Iterable[str], split: Callable = identifiers) -> tuple[li
     return words, uses @ parts
 
 
-def contest_gradient(scores: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def softmax_gradient(scores: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The gradient of a softmax loss in which each true tag competes with the wrong tags alone."""
     strength = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
     wrong = strength * ~wanted
@@ -39,7 +39,7 @@ def fit_softmax(features: csr_array, labels: np.ndarray, epochs: int, seed: int)
         for rows in np.array_split(random.permutation(len(labels)), max(8, len(labels) // 512)):
             batch = features[rows]
             used = np.flatnonzero(np.bincount(batch.indices, minlength=1))
-            gradient = batch[:, used].T @ contest_gradient(batch @ weights + bias, labels[rows])
+            gradient = batch[:, used].T @ softmax_gradient(batch @ weights + bias, labels[rows])
             squares[used] = total = squares[used] + gradient**2
             weights[used] -= 3 * gradient / np.sqrt(total)
     return weights

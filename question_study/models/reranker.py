@@ -172,21 +172,19 @@ class Reranker(Matcher):
         )
         return (scorer.weight.detach().cpu().numpy()[0] / scale).astype(np.float32)
 
-    def keep(self, folder: Path) -> None:
-        self.save(folder / "matcher")
-
-    def restore(self, folder: Path) -> Self | None:
-        return self.load(folder / "matcher") if (folder / "matcher").is_dir() else None
-
     def save(self, folder: Path) -> None:
         weights = dict(zip(self.features, self.weights.tolist(), strict=True))
         MATCHER.write(
-            folder, {"encoder": self.first.model, "weights": weights}, {"edits": self.edits.weights}
+            folder / "matcher",
+            {"encoder": self.first.model, "weights": weights},
+            {"edits": self.edits.weights},
         )
 
-    def load(self, folder: Path) -> Self:
+    def load(self, folder: Path) -> Self | None:
         """Of the panel, only the members that the saved matcher was fitted with stay."""
-        with MATCHER.opened(folder) as (about, arrays):
+        if not (folder / "matcher").is_dir():
+            return None
+        with MATCHER.opened(folder / "matcher") as (about, arrays):
             weights = dict(about["weights"])
             self.panel = [member for member in self.panel if f"cosine by {member.model}" in weights]
             self.weights = np.array([weights.pop(name) for name in self.features], np.float32)

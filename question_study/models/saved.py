@@ -59,7 +59,7 @@ class Envelope:
             require_finite(*arrays.values())
             yield about, arrays
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            from question_study.runs.remedies import making_again
+            from question_study.remedies import making_again
 
             raise StudyError(
                 f"{folder} is not a whole saved {self.kind} ({error}). {making_again(folder)}"

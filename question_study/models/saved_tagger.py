@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from lib.cache import Context, current, device, using
+from lib.context import Context, current, device, using
 from lib.data import Questions
 from lib.encoders import FEW, PADDING, Pretrained
+from question_study.legacy import format_1
 from question_study.models import light
 from question_study.models.informative import TellingTokens
 from question_study.models.linear import Linear
 from question_study.models.saved import TAGGER
 from question_study.models.small_network import SmallNetwork
-from question_study.sharing import format_1
 
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
 
@@ -26,8 +26,8 @@ class Parts(NamedTuple):
     linear: Linear
     tags: tuple[str, ...]
     weights: np.ndarray  # those that join the two
-    company: np.ndarray
-    second_look: SmallNetwork | None
+    cooccurrence: np.ndarray
+    stacker: SmallNetwork | None
     threshold: float | None  # format 1 has none
 
 
@@ -91,8 +91,8 @@ def write(folder: Path, parts: Parts) -> None:
     }
     arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in network.state_dict().items()}
     arrays |= {f"linear.{name}": getattr(parts.linear, name) for name in LINEAR_ARRAYS}
-    arrays |= {"joining": parts.weights, "company": parts.company}
-    arrays |= {f"second_look.{n}": array for n, array in enumerate(parts.second_look or ())}
+    arrays |= {"joining": parts.weights, "company": parts.cooccurrence}
+    arrays |= {f"second_look.{n}": array for n, array in enumerate(parts.stacker or ())}
     compact = {name: _compact(array) for name, array in arrays.items()}
     TAGGER.write(folder, about, compact, [reader.encoder.folder / name for name in TAGGER.beside])
 
@@ -124,8 +124,8 @@ def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
         setattr(linear, name, arrays[f"linear.{name}"])
     if not len(tags) == len(linear.bias) == len(weights["head.bias"]):
         raise ValueError("its parts have different tags")
-    second_look = (
+    stacker = (
         SmallNetwork(*(arrays[f"second_look.{n}"] for n in range(4))) if "second_look.0" in arrays else None
     )
-    company = np.zeros((len(tags),) * 2, np.float32) if is_first else arrays["company"]
-    return Parts(neural, linear, tags, arrays["joining"], company, second_look, about.get("threshold"))
+    cooccurrence = np.zeros((len(tags),) * 2, np.float32) if is_first else arrays["company"]
+    return Parts(neural, linear, tags, arrays["joining"], cooccurrence, stacker, about.get("threshold"))

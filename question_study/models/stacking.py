@@ -12,7 +12,7 @@ from question_study.models.informative import BODY_CHARACTERS
 CANDIDATES = 30
 
 
-def company(labels: np.ndarray) -> np.ndarray:
+def cooccurrence(labels: np.ndarray) -> np.ndarray:
     """Of the questions with one tag (a row), the share that have another (a column)."""
     together = labels.T.astype(np.float32) @ labels.astype(np.float32)
     return (together - np.diag(together.diagonal())) / np.maximum(together.diagonal(), 1)[:, None]
@@ -34,7 +34,7 @@ def named(questions: Questions, tags: tuple[str, ...]) -> np.ndarray:
 
 
 def features(evidence: np.ndarray, together: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each question's likeliest tags, and what is known of each. `evidence` is that of `Joined`."""
+    """Each question's likeliest tags, and what is known of each. `evidence` is that of `Ensemble`."""
     mean = evidence[..., :2].mean(axis=-1)
     columns = [
         *np.moveaxis(evidence, -1, 0),

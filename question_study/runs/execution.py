@@ -16,7 +16,7 @@ from nbformat import NotebookNode
 
 from lib import StudyError, storage
 from question_study import DISK_FULL, NO_SPACE, NotebookFailed
-from question_study.runs import notebooks
+from question_study.runs import notebooks, steps
 from question_study.runs.status import STATUS_VARIABLE
 
 # Collecting garbage as often as Python does by default takes a fifth of a cached notebook's time.
@@ -39,7 +39,8 @@ class Execution:
         self.started, self.looked, self.seconds, self.peak = time.monotonic(), 0.0, 0.0, 0
         self.error: BaseException | None = None
         notebooks.write(self.source, notebook)
-        self.status.write_text("", encoding="utf-8")
+        for path in (self.status, self.status.with_suffix(steps.SUFFIX)):
+            path.write_text("", encoding="utf-8")
         for library in ("papermill", "traitlets"):
             logging.getLogger(library).setLevel(logging.CRITICAL)
         self.kernels = target.with_name(f".{target.stem}.kernels")  # so that no kernel of the user's is taken

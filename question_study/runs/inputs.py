@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from lib import StudyError, keys, records
-from lib.cache import Cache, Entry
-from lib.data import SPLITS, LazyVectors, Pairs, Questions, WordVectors
+from lib import StudyError
+from lib.data import ANY_SPACING, SPLITS, LazyVectors, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
 from lib.precision import precision_on
+from lib.store import Entry, Folder, Layer, Store, slug
 from lib.study import Study
 from question_study.files import crawl, quora
 from question_study.files.readers import read_questions, reading_with
+from question_study.models.derived import derive_vectors
 from question_study.models.duplicates.splits import alike_splits
-from question_study.runs import forecast, preparation
-from question_study.runs.run import BANKING, SOURCES, Run, Source, choose_device
+from question_study.models.scripts import MULTILINGUAL, knows
+from question_study.runs import forecast, identities, keeping, packing, preparation
+from question_study.runs.packages import PACKAGES
+from question_study.runs.run import (
+    BANKING,
+    IMPORTED_ENTRIES,
+    TASK_INPUTS,
+    Run,
+    Source,
+    choose_device,
+    records_of,
+)
 from question_study.runs.settings import Settings
 from question_study.runs.status import StepReporter
-from question_study.sharing import experiments, identities
 
 STACKSAMPLE_ROWS = 1_264_216
 GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
@@ -53,50 +63,59 @@ def _remembered(*also: str) -> Callable[[Callable[..., Made]], Callable[..., Mad
 
 
 class Inputs:
-    def __init__(self, run: Run, cache: Cache, settings: dict[str, Any], memory: dict[tuple, Any]) -> None:
-        self.run, self.cache, self.settings, self.memory = run, cache, Settings(settings), memory
-        self.tables = replace(cache, precision=lambda: "float32")  # no network has a part in these
+    def __init__(self, run: Run, store: Store, settings: dict[str, Any], memory: dict[tuple, Any]) -> None:
+        self.run, self.store, self.settings, self.memory = run, store, Settings(settings), memory
+        self.tables = replace(
+            store, precision=lambda: "any", any_precision=True
+        )  # no network has a part in these
 
     def under(self, settings: dict[str, Any]) -> Inputs:
         """The same data under a copy of these settings."""
-        return Inputs(self.run, self.cache, settings, self.memory)
+        return Inputs(self.run, self.store, settings, self.memory)
 
     def source(self, name: str) -> Source:
         if name not in self.run.sources:
             remedy = "Put its file with the data." if "glove" in name else f"Give it some with --{name} FILE."
             raise StudyError(f"The run {self.run.name} has no {name}. {remedy}")
-        source = self.run.sources[name]
-        if source.path and Path(source.path).exists():
-            source = self.run.sources[name] = source.refreshed()
-        return source
+        return self.run.source(name)
+
+    def splits(self, task: str) -> Mapping[str, Questions | Pairs]:
+        return self.questions if task == "tagging" else self.pairs
 
     def cut_by(self, task: str) -> dict[str, Any]:
         return {name: self.settings[name] for name in SPLIT_BY[task]}
 
     def forecast(self) -> dict[str, float]:
         """Each notebook's expected seconds, with nothing cached."""
-        questions = sum(self.facts("tagging")["splits"].values()) if "tagging" in self.run.tasks else 0
-        corpus = self.facts("matching")["corpus"] if "matching" in self.run.tasks else 0
+        questions = sum(self.metadata("tagging")["splits"].values()) if "tagging" in self.run.tasks else 0
+        corpus = self.metadata("matching")["corpus"] if "matching" in self.run.tasks else 0
         return forecast.notebook_seconds(questions, corpus)
 
-    def facts(self, task: str) -> dict[str, Any]:
-        return self.entry(task).about
+    def metadata(self, task: str) -> dict[str, Any]:
+        return self.entry(task).metadata
 
-    def _cache(self, task: str, *also: str) -> Cache:
-        """An imported run lacks its files, so its own inputs serve for as long as they fit the settings."""
-        fits = all(self.settings[name] == self.run.settings[name] for name in (*SPLIT_BY[task], *also))
-        cache = self.cache if "small_model" in also else self.tables
-        return cache.inheriting() if fits else cache
+    def _step(self, name: str, depends_on: tuple[str, ...], work: Callable[..., Any], *inputs: Any) -> Entry:
+        """A run's imported inputs serve by their names while they fit the settings, as it may lack their files."""
+        if all(self.settings[setting] == self.run.settings[setting] for setting in depends_on):
+            for entry in Folder(self.run.folder / IMPORTED_ENTRIES).matching(f"{slug(name)}-*"):
+                if entry.metadata["step"] == name:
+                    self.store.on_use(entry)
+                    return entry
+        return (self.store if work is derive_vectors else self.tables).step(name, work, *inputs)
 
     @_remembered()
     def entry(self, task: str) -> Entry:
-        """The task's table, with facts about what was read and dropped."""
-        choice = [self.settings[name] for name in SPLIT_BY[task]]
-        if task == "matching":
-            return self._cache(task).step("pairs", preparation.split_pairs, self.source("pairs"), *choice)
-        return self._cache(task).step(
-            "questions", preparation.split_questions, self.source("questions"), *choice
+        """The task's table, with metadata about what was read and dropped."""
+        name, split = (
+            TASK_INPUTS[task],
+            preparation.split_questions if task == "tagging" else preparation.split_pairs,
         )
+        return self._step(name, SPLIT_BY[task], split, self.source(name), *self.cut_by(task).values())
+
+    def _table(self, task: str) -> pd.DataFrame:
+        table = pd.read_parquet(self.entry(task) / f"{TASK_INPUTS[task]}.parquet")
+        table.attrs[ANY_SPACING] = self.run.origin != "own"
+        return table
 
     @property
     def questions(self) -> dict[str, Questions]:
@@ -117,22 +136,22 @@ class Inputs:
 
     @_remembered("seed")
     def _alike_pairs(self, task: str) -> dict[str, Pairs]:
-        rows, titles = self.pair_rows.drop(columns="split"), self.entry(task).about["titles"]
+        rows, titles = self.pair_rows.drop(columns="split"), self.entry(task).metadata["titles"]
         return alike_splits(rows, titles, self.settings["corpus"], self.settings["seed"])
 
     @_remembered()
     def _questions(self, task: str) -> dict[str, Questions]:
-        table = pd.read_parquet(self.entry(task) / "questions.parquet")
-        whole = Questions(table, tuple(self.entry(task).about["tags"]))
+        table = self._table(task)
+        whole = Questions(table, tuple(self.entry(task).metadata["tags"]))
         return {split: whole[(table["split"] == split).to_numpy()] for split in SPLITS}
 
     @_remembered()
     def _pair_rows(self, task: str) -> pd.DataFrame:
-        return pd.read_parquet(self.entry(task) / "pairs.parquet")
+        return self._table(task)
 
     @_remembered()
     def _pairs(self, task: str) -> dict[str, Pairs]:
-        rows, titles = self.pair_rows, self.entry(task).about["titles"]
+        rows, titles = self.pair_rows, self.entry(task).metadata["titles"]
         parts = {split: rows[rows["split"] == split] for split in SPLITS}
         if not titles:
             return {split: Pairs(part) for split, part in parts.items()}
@@ -157,10 +176,8 @@ class Inputs:
         """BANKING77's splits, with each question's intent as its one tag. Empty if the run lacks its files."""
         if not all(name in self.run.sources for name in BANKING):
             return {}
-        entry = self.tables.inheriting().step(
-            "banking77", preparation.split_banking, *map(self.source, BANKING)
-        )
-        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.about["tags"]))
+        entry = self._step("banking77", (), preparation.split_banking, *map(self.source, BANKING))
+        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.metadata["tags"]))
         return {split: whole[(whole.table["split"] == split).to_numpy()] for split in SPLITS}
 
     def report_rows(self) -> pd.DataFrame:
@@ -168,7 +185,9 @@ class Inputs:
         if not self.is_as_published("matching"):
             return self.pair_rows.head(0)
         with reading_with((source := self.source("pairs")).hints):
-            return quora.report_pairs(Path(source.path)).merge(self.pair_rows).drop_duplicates()
+            rows = quora.report_pairs(Path(source.path)).merge(self.pair_rows).drop_duplicates()
+        rows.attrs = self.pair_rows.attrs
+        return rows
 
     def qids(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """The file's ids of a split's queries and of its corpus; -1 where it has none."""
@@ -186,16 +205,16 @@ class Inputs:
         """The data in a few words, for captions."""
         if self.run.origin == "sample":
             return "the model-written sample"
-        facts = self.entry(task).about
-        count = sum(facts["splits"].values())
+        metadata = self.entry(task).metadata
+        count = sum(metadata["splits"].values())
         if self.run.origin == "own":
             name = Path(self.source("questions" if task == "tagging" else "pairs").path).name
             return f"{count:,} {'questions' if task == 'tagging' else 'pairs'} of {name or 'an imported run'}"
         if task == "matching":
-            is_glue = facts["read"] + sum(facts["dropped"].values()) in GLUE_ROWS
+            is_glue = metadata["read"] + sum(metadata["dropped"].values()) in GLUE_ROWS
             whose = " (GLUE's copy, whose rows differ from Quora's file)" if is_glue else ""
-            return f"Quora question pairs{whose}, corpus of {facts['corpus']:,}"
-        if abs(facts["read"] - STACKSAMPLE_ROWS) < 1000:
+            return f"Quora question pairs{whose}, corpus of {metadata['corpus']:,}"
+        if abs(metadata["read"] - STACKSAMPLE_ROWS) < 1000:
             return f"{count:,} StackSample questions"
         return f"{count:,} Stack Overflow questions (not StackSample)"
 
@@ -207,25 +226,25 @@ class Inputs:
         if self.run.origin != "real":
             return self.run.origin == "sample"
         ids = {key for part in self.questions.values() for key in part.table["id"]}
-        return abs(self.facts("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
+        return abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
 
     def adaptations(self) -> list[str]:
         """How the data fell short of the settings, and which rows were dropped."""
         notes, settings = [], self.settings
         for task in self.run.tasks:
-            facts = self.entry(task).about
-            dropped = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
-            sizes = ", ".join(f"{facts['splits'].get(split, 0):,} {split}" for split in SPLITS)
+            metadata = self.entry(task).metadata
+            dropped = "; ".join(f"{count:,} {reason}" for reason, count in metadata["dropped"].items())
+            sizes = ", ".join(f"{metadata['splits'].get(split, 0):,} {split}" for split in SPLITS)
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
             if self.run.origin == "real" and not self.run.is_imported:
                 notes[-1] += f" These are {'' if self.is_as_published(task) else 'not '}the published run's."
-            if task == "tagging" and len(facts["tags"]) < settings["tags"]:
-                notes.append(f"Only {len(facts['tags'])} tags are used often enough to be learned.")
-            if task == "tagging" and len(facts["tags"]) <= 5:
+            if task == "tagging" and len(metadata["tags"]) < settings["tags"]:
+                notes.append(f"Only {len(metadata['tags'])} tags are used often enough to be learned.")
+            if task == "tagging" and len(metadata["tags"]) <= 5:
                 notes.append("With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead.")
-            if task == "tagging" and facts["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
+            if task == "tagging" and metadata["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
                 notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
-            if task == "matching" and facts["corpus"] < settings["corpus"]:
+            if task == "matching" and metadata["corpus"] < settings["corpus"]:
                 notes.append("The pairs are too few for the full corpus, so each split has about a third.")
             notes += self._unknown_script(task) if self.run.origin == "own" else []
         if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
@@ -233,8 +252,6 @@ class Inputs:
         return notes
 
     def _unknown_script(self, task: str) -> list[str]:
-        from question_study.serving.scripts import MULTILINGUAL, knows
-
         is_tagging = task == "tagging"
         texts = (self.questions["test"].table["title"].tolist() if is_tagging else self.pairs["test"].corpus)[
             :200
@@ -256,7 +273,7 @@ class Inputs:
             return self._from_file(task, "vectors")
         if self.settings["vectors"] == "glove":
             return self.glove(task, self.settings["dimension"])
-        return self._derived(task, self.settings["dimension"], self.cache.precision())
+        return self.derived(task, self.settings["dimension"])
 
     def vectors_for(self, tasks: list[Pairs]) -> WordVectors:
         """The run's vectors hold the words of its own splits. These hold the words of other search tasks."""
@@ -275,19 +292,17 @@ class Inputs:
     def glove(self, task: str, dimension: int) -> WordVectors:
         return self._from_file(task, f"glove-{dimension}")
 
+    @_remembered("small_model")
     def derived(self, task: str, dimension: int) -> WordVectors:
         """They are derived only when a step reads them."""
         encoder = Pretrained(self.settings["small_model"])
-        making = keys.key(preparation.derive_vectors, encoder, self._texts(task), sources=SOURCES)
-        read = partial(self._derived, task, dimension, self.cache.precision())
+        making = (derive_vectors, encoder, self._texts(task))
+        read = cache(partial(self.under(self.settings)._derived, task, dimension))
         return LazyVectors(read, name=_derived_name(encoder, dimension), dimension=dimension, digest=making)
 
-    @_remembered("small_model")
-    def _derived(self, task: str, dimension: int, precision: str) -> WordVectors:
-        encoder, texts = Pretrained(self.settings["small_model"]), self._texts(task)
-        entry = self._cache(task, "small_model").step(
-            f"derived vectors, {task}", preparation.derive_vectors, encoder, texts
-        )
+    def _derived(self, task: str, dimension: int) -> WordVectors:
+        encoder, depends_on = Pretrained(self.settings["small_model"]), (*SPLIT_BY[task], "small_model")
+        entry = self._step(f"derived vectors, {task}", depends_on, derive_vectors, encoder, self._texts(task))
         whole = WordVectors.load(entry.folder)
         return WordVectors(
             _derived_name(encoder, dimension), whole.words, np.array(whole.matrix[:, :dimension])
@@ -298,7 +313,7 @@ class Inputs:
         everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
         inputs = self.source(name), name, self._texts(task), everyday
         return WordVectors.load(
-            self._cache(task).step(f"{name}, {task}", preparation.trim_vectors, *inputs).folder
+            self._step(f"{name}, {task}", SPLIT_BY[task], preparation.trim_vectors, *inputs).folder
         )
 
     def _texts(self, task: str) -> list[Questions | Pairs]:
@@ -314,10 +329,19 @@ def _derived_name(encoder: Pretrained, dimension: int) -> str:
 
 
 def study_of(
-    run: Run, on_use: Callable[[Entry], None] = lambda entry: None, is_running: bool = False
+    run: Run, on_use: Callable[[Entry], None] = lambda entry: None, writes_results: bool = False
 ) -> Study:
-    device, recorded = choose_device(run.device), records.read(run.folder)
-    folder, inherited = run.workspace / "data" / "cache", recorded["inherited"]
-    cache = Cache(folder, device, lambda: precision_on(device), SOURCES, StepReporter(), on_use, inherited)
-    step = experiments.serving(cache, recorded["experiments"])
-    return Study(Inputs(run, cache, run.settings, {}), cache, is_running, step)
+    device, imported = choose_device(run.device), run.folder / IMPORTED_ENTRIES
+    received: list[Layer] = [Folder(imported)] if imported.is_dir() else []
+    if run.is_published:
+        received.append(packing.Published(records_of(run.name)))
+    local = Folder(run.workspace / "data" / "cache")
+    store = Store(local, device, partial(precision_on, device), PACKAGES, received, StepReporter(), on_use)
+    return Study(
+        Inputs(run, store, run.settings, {}), store, partial(keeping.install_model, run), writes_results
+    )
+
+
+def inputs_of(study: Study) -> Inputs:
+    """A study's inputs, with all that the program knows of them."""
+    return cast(Inputs, study.inputs)

@@ -1,40 +1,70 @@
 """A run's earlier results are never deleted: they move aside, and their models answer until new ones are whole."""
 
+import filecmp
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lib import records, storage
+from lib import storage
 from question_study.runs.run import Run, folder_of, stored_run
 
 MODELS_OF = {"tagging": ("tagger",), "matching": ("matcher", "detector")}
 
 
-def set_aside(run: Run) -> Path:
-    kept = records.room_beside(run.folder)
-    for folder in filter(Path.exists, (run.folder, run.figures)):
-        folder.rename(folder.with_name(kept.name))
-    return kept
+def keep_previous(run: Run, move: bool = True) -> Path:
+    """Move or copy a run's results and figures to RUN.previous. What had that name gets the next number."""
+    name, number = f"{run.folder.name}.previous", max(map(_number, earlier(run.folder)), default=0) + 1
+    folders = (run.folder, run.figures)
+    while any(folder.with_name(f"{name}-{number}").exists() for folder in folders):
+        number += 1
+    for folder in folders:
+        if (kept := folder.with_name(name)).exists():
+            kept.rename(folder.with_name(f"{name}-{number}"))
+        if folder.exists():
+            folder.rename(kept) if move else storage.copy_folder(folder, kept)
+    return run.folder.with_name(name)
+
+
+def earlier(folder: Path) -> list[Path]:
+    """What a run's folder has held before, the latest first: RUN.previous, then RUN.previous-N down to 1."""
+    numbered = (path for path in folder.parent.glob(f"{folder.name}.previous-*") if _number(path))
+    paths = [folder.with_name(f"{folder.name}.previous"), *sorted(numbered, key=_number, reverse=True)]
+    return [path for path in paths if path.exists()]
+
+
+def install_model(run: Run, model: Path) -> None:
+    """Copy a saved model into the run. One that it replaces is kept, wherever that came from."""
+    with storage.lock(run.folder / "installing"):
+        if _is_same(model, installed := run.folder / model.name):
+            return
+        if installed.is_dir() and not any(
+            _is_same(installed, kept / model.name) for kept in earlier(run.folder)
+        ):
+            keep_previous(run, move=False)
+        storage.copy_folder(model, installed)
 
 
 @contextmanager
 def made_aside(run: Run, say: Callable[[str], None]) -> Iterator[Run]:
     """A stand-in to make the run in. Only if that ends well does it take the run's place."""
-    draft = replace(run, place=f".draft-{run.name}")
+    draft = replace(run, place=f".draft-{run.folder.name}")
     with storage.lock(run.folder):
         try:
             for folder in (draft.folder, draft.figures):
                 storage.remove(folder)  # what a killed process left
             yield draft
             if run.folder.exists():
-                say(f"What {run.name} held before is kept as {set_aside(run)}.")
+                say(f"What {run.name} held before is kept as {keep_previous(run)}.")
             elif run.figures.exists():
-                say(f"The figures of {run.name} are kept as {run.figures.with_name(set_aside(run).name)}.")
+                say(
+                    f"The figures of {run.name} are kept as {run.figures.with_name(keep_previous(run).name)}."
+                )
             for made, place in ((draft.figures, run.figures), (draft.folder, run.folder)):
                 if made.exists():
                     made.rename(place)
-            run.make_last()
+            if not run.is_published:
+                run.make_last()
         finally:
             for folder in (draft.folder, draft.figures):
                 storage.remove(folder)
@@ -42,16 +72,26 @@ def made_aside(run: Run, say: Callable[[str], None]) -> Iterator[Run]:
 
 @contextmanager
 def naming_replaced(run: Run, say: Callable[[str], None]) -> Iterator[None]:
-    before = len(records.earlier(run.folder))
+    before = len(earlier(run.folder))
     yield
-    for place in records.earlier(run.folder)[: -before or None]:
+    for place in earlier(run.folder)[: -before or None]:
         say(f"A model that this replaced is kept in {place}.")
 
 
 def latest_model(workspace: Path, name: str, kind: str) -> tuple[Path, Run | None] | None:
     """The run's saved model, or else the last one that it had, and the run that made it."""
     folder = folder_of(workspace, name)
-    for place in (folder, *records.earlier(folder)):
+    for place in (folder, *earlier(folder)):
         if (place / kind).is_dir():
             return place / kind, stored_run(workspace, name if place == folder else place.name)
     return None
+
+
+def _number(path: Path) -> int:
+    digits = path.name.rpartition(".previous-")[2]
+    return int(digits) if digits.isdecimal() else 0
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    names = [path.name for path in first.iterdir()]
+    return filecmp.cmpfiles(first, second, names, shallow=False)[0] == names

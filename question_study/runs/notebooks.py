@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lib import StudyError, storage
-from lib.definitions import NOTEBOOKS
+from lib.definitions import NOTEBOOKS, not_whole
 from question_study.runs.run import RUN_VARIABLE, TASK_INPUTS, WORKSPACE_VARIABLE
 
 if TYPE_CHECKING:  # nbformat is slow to import
@@ -67,9 +67,7 @@ def read(path: Path) -> NotebookNode:
     try:
         return nbformat.read(path, as_version=4)
     except (ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise StudyError(
-            f"{path} is not a whole notebook. Open it in JupyterLab, and save it again."
-        ) from error
+        raise not_whole(path) from error
 
 
 def write(path: Path, notebook: NotebookNode) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nbformat import NotebookNode, v4
 
-from lib import StudyError, definitions
+from lib import definitions
 from lib.study import Study
 from question_study.runs import notebooks
 
@@ -54,26 +54,16 @@ def enter(study: Study, name: str, task: str | None) -> str | None:
     The cells up to its call are executed: those tagged `method` if the call's is, and else all.
     """
     for path in every(study.run.workspace / "notebooks"):
-        cells = [cell for cell in notebooks.read(path).cells if cell.cell_type == "code"]
+        cells = definitions.code_cells(path)
         for end, cell in enumerate(cells, 1):
-            calls = re.findall(definitions.CALL.format("(?:run|add)", ","), cell.source, re.M)
+            calls = re.findall(definitions.CALL.format("(?:run|add)"), cell.source, re.M)
             if found := next((of for of, called in calls if called == name and task in (None, of)), None):
-                wanted = {"method", "parameters"} if "method" in notebooks.tags(cell) else None
-                _execute(path, [c for c in cells[:end] if not wanted or wanted & notebooks.tags(c)], study)
+                is_tagged = "method" in cell.tags
+                needed = [
+                    each for each in cells[:end] if not is_tagged or each.tags & {"method", "parameters"}
+                ]
+                sys.path.append(str(path.parent))
+                with chdir(path.parent):
+                    definitions.execute(str(path), needed, study, runs_methods=True)
                 return found
     return None
-
-
-def _execute(path: Path, cells: list[NotebookNode], study: Study) -> None:
-    token = definitions.DEFINING.set(found := definitions.Definitions(study, is_working=True))
-    scope = definitions.scope_of(found.module)
-    sys.path.append(str(path.parent))
-    try:
-        with chdir(path.parent):
-            for cell in cells:
-                for statement in definitions.compiled(cell.source):
-                    exec(statement, scope)
-    except Exception as error:
-        raise StudyError(f"{path}, as it was last saved, fails: {type(error).__name__}: {error}") from error
-    finally:
-        definitions.DEFINING.reset(token)

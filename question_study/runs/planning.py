@@ -28,6 +28,7 @@ from question_study.runs.run import (
     TASK_INPUTS,
     Run,
     Source,
+    absolute,
     find_run,
     folder_of,
     stored_run,
@@ -204,7 +205,7 @@ class Plan:
         known = storage.read_json(memo, {})
         sources = {}
         for name, path in paths.items():
-            where = str(path.resolve())
+            where = str(absolute(path))
             hints = self.request.hints if name in TEXT_FILES else Hints()
             digest, stamp = known.get(key := f"{name} {where} {hints}", ("", []))
             sources[name] = Source(where, digest, stamp, hints).refreshed()
@@ -240,6 +241,11 @@ class Repeat(Plan):
         return {name: Path(source.path or "the imported run") for name, source in self.run.sources.items()}
 
     def prepare(self, say: Callable[[str], None] = print, adding: bool = False) -> Run:
+        if missing := self.run.missing_files():
+            raise StudyError(
+                f"The run {self.run.name} was made from {missing[0]}, which is no longer there. Put it back, or say "
+                "where the data is now, with the options that made the run, such as --data DIR or --questions FILE."
+            )
         return self.run
 
     def _hints(self) -> Hints:

@@ -1,7 +1,7 @@
 """The cached steps that turn a run's files into clean tables and word vectors."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import joblib
@@ -12,9 +12,6 @@ from scipy.sparse.csgraph import connected_components
 
 from lib import StudyError
 from lib.data import SPLITS, Pairs, Questions, WordVectors, clean, take_corpus
-from lib.encoders import Pretrained
-from lib.matching.sentence import Sbert
-from lib.text import matching_words
 from question_study.files.readers import (
     is_dump,
     read_corpus,
@@ -23,11 +20,11 @@ from question_study.files.readers import (
     read_vectors,
     reading_with,
 )
+from question_study.models.derived import word_counts
 from question_study.runs.run import Source
 
 PAIR_COLUMNS = ["question1", "question2", "is_duplicate"]
 FEWEST_QUESTIONS = 30
-DERIVED_WORDS = 50_000
 
 
 def draw_questions(
@@ -96,28 +93,28 @@ def split_questions(folder: Path, source: Source, tags: int, limit: int, seed: i
     path = path_of(source, "questions")
     large = limit > 20_000 and path.is_file() and path.stat().st_size > 5e7
     with reading_with(source.hints):
-        table, facts = draw_questions(path, tags, limit, seed, min(4, joblib.cpu_count()) if large else 1)
-    if len(table) < FEWEST_QUESTIONS or len(facts["tags"]) < 2:
+        table, metadata = draw_questions(path, tags, limit, seed, min(4, joblib.cpu_count()) if large else 1)
+    if len(table) < FEWEST_QUESTIONS or len(metadata["tags"]) < 2:
         raise StudyError(
-            f"{path} has {len(table)} usable questions and {len(facts['tags'])} tags. "
-            f"Tagging needs at least {FEWEST_QUESTIONS} questions and 2 tags.{_dropped(facts)}"
+            f"{path} has {len(table)} usable questions and {len(metadata['tags'])} tags. "
+            f"Tagging needs at least {FEWEST_QUESTIONS} questions and 2 tags.{_dropped(metadata)}"
         )
     table.to_parquet(folder / "questions.parquet", compression="zstd")
-    return facts | {"splits": table["split"].value_counts().to_dict()}
+    return metadata | {"splits": table["split"].value_counts().to_dict()}
 
 
 def split_pairs(folder: Path, source: Source, corpus: int) -> dict:
     with reading_with(source.hints):
-        rows, facts = cut_pairs(path := path_of(source, "pairs"), corpus)
+        rows, metadata = cut_pairs(path := path_of(source, "pairs"), corpus)
     queries = rows[rows["is_duplicate"]]["split"].value_counts()
     if lacking := [split for split in ("test", "validation") if split not in queries]:
         raise StudyError(
             f"{path} leaves no duplicate pair for {lacking[0]}: {len(rows)} rows, "
             f"{queries.sum()} of them duplicates. Splits follow the order of the rows, so shuffle "
-            f"a file that is sorted by label, or add pairs.{_dropped(facts)}"
+            f"a file that is sorted by label, or add pairs.{_dropped(metadata)}"
         )
     rows.to_parquet(folder / "pairs.parquet", compression="zstd")
-    return facts | {"splits": rows["split"].value_counts().to_dict(), "queries": queries.to_dict()}
+    return metadata | {"splits": rows["split"].value_counts().to_dict(), "queries": queries.to_dict()}
 
 
 def split_banking(folder: Path, train: Source, test: Source) -> dict:
@@ -134,39 +131,15 @@ def trim_vectors(
     folder: Path, source: Source, name: str, texts: Sequence[Questions | Pairs], first: int
 ) -> None:
     """Only the `first` words and those of the texts, so that reading is quick, and networks stay small."""
-    words, matrix = read_vectors(path := path_of(source, name), first=first, only=_count_words(texts))
+    words, matrix = read_vectors(path := path_of(source, name), first=first, only=word_counts(texts))
     if name != "vectors" and matrix.shape[1] != int(name.removeprefix("glove-")):
         raise StudyError(f"{path} has {matrix.shape[1]} dimensions, unlike its name.")
     family = path.name if name == "vectors" else "GloVe"
     WordVectors(f"{family} {matrix.shape[1]}-d", words, matrix).save(folder)
 
 
-def derive_vectors(folder: Path, encoder: Pretrained, texts: Sequence[Questions | Pairs]) -> None:
-    words = ["0", *(word for word, _ in _count_words(texts).most_common(DERIVED_WORDS) if word != "0")]
-    derive_word_vectors(encoder, words, 300).save(folder)
-
-
-def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:
-    """Encode each word alone, and keep the leading principal components. Fewer columns are a smaller size."""
-    vectors = Sbert(encoder).embed(words).astype(np.float64)
-    vectors -= vectors.mean(axis=0)
-    axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :dimension]
-    matrix = vectors @ (axes * np.where(axes.sum(axis=0) < 0, -1, 1))  # an eigenvector's sign is arbitrary
-    matrix *= 0.6 / max(matrix[:, :50].std(), 1e-12)  # about GloVe's spread
-    return WordVectors(encoder.name, words, matrix.astype(np.float32))
-
-
-def _count_words(texts: Sequence[Questions | Pairs]) -> Counter[str]:
-    def words(part: Questions | Pairs) -> Iterable[list[str]]:
-        if isinstance(part, Questions):
-            return (text.split() for text in part.table["words"])
-        return (matching_words(text, drop_stop_words=False) for text in part.corpus + part.queries)
-
-    return Counter(word for part in texts for text in words(part) for word in text)
-
-
-def _dropped(facts: dict) -> str:
-    reasons = "; ".join(f"{count:,} {reason}" for reason, count in facts["dropped"].items())
+def _dropped(metadata: dict) -> str:
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in metadata["dropped"].items())
     return f" Rows that were dropped, as repeats or for other reasons: {reasons}." if reasons else ""
 
 

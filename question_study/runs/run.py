@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lib import StudyError, StudyWarning, storage
+from lib.keys import Data
 from question_study.files.readers import Hints, reading_with, source_files
 from question_study.runs.settings import load_settings
 
@@ -22,28 +23,19 @@ CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "run_all.sh").is_file() else None
 SAMPLE = CHECKOUT / "data" / "sample" if CHECKOUT else PACKAGE / "bundled" / "sample"
 PUBLISHED = (CHECKOUT or PACKAGE / "bundled") / "results"
 STORED_PIECES = PUBLISHED / "thorough"
-MODELS = sorted((PACKAGE / "models").glob("*.py"))
-DETECTOR = sorted((PACKAGE / "models" / "duplicates").glob("*.py"))
-# What a cache key holds beside the source of `lib`, for a step that uses one of these packages.
-SOURCES = {
-    "question_study.models": MODELS,
-    "question_study.models.duplicates": DETECTOR,
-    "question_study.runs": [
-        PACKAGE / "runs" / "preparation.py",
-        *sorted((PACKAGE / "files" / "readers").glob("*.py")),
-    ],
-    "question_study.serving": [*MODELS, *DETECTOR, *sorted((PACKAGE / "serving").glob("*.py"))],
-}
 WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_RUN"
 COURSE_MARKER, LAST_RUN = ".student-edition", "last-run.txt"
 PUBLISHED_RUNS = {"reference": "laptop", "thorough": "thorough"}  # with their profiles
 IMPORTED = "export"  # among a run's sources, one without a file
+IMPORTED_ENTRIES = (
+    "imported"  # in a run's folder: the store's layer of what an export or an earlier version made
+)
 BANKING = ("banking77-train", "banking77-test")
 TASK_INPUTS = {"tagging": "questions", "matching": "pairs"}
 
 
 @dataclass
-class Source:
+class Source(Data):
     """An input file. Steps are keyed by `digest`, so a cached one doesn't need the file itself."""
 
     path: str
@@ -51,9 +43,12 @@ class Source:
     stamp: list[int] = field(default_factory=list)
     hints: Hints = field(default_factory=Hints)  # type: ignore[arg-type]
 
-    def __reduce__(self) -> tuple:
-        """For keys: where a file lies, and when it was saved, don't count."""
-        return Source, ("", self.digest)
+    @property
+    def is_there(self) -> bool:
+        """A member of an archive is, if its archive is."""
+        return bool(self.path) and (
+            Path(self.path).exists() or any(map(Path.is_file, Path(self.path).parents))
+        )
 
     def refreshed(self) -> Source:
         """Hash the file again if its size or date has changed."""
@@ -109,12 +104,22 @@ class Run:
 
     @property
     def is_published(self) -> bool:
-        return self.name in PUBLISHED_RUNS and self.folder.name.endswith("-copy")
+        return self.name in PUBLISHED_RUNS and folder_of(self.workspace, self.name).name.endswith("-copy")
 
     @property
     def is_received(self) -> bool:
         """Then its results were made elsewhere, and are never computed again."""
         return self.is_imported or self.is_published
+
+    def source(self, name: str) -> Source:
+        """With the digest that its file has now."""
+        source = self.sources[name]
+        if source.is_there:
+            source = self.sources[name] = source.refreshed()
+        return source
+
+    def missing_files(self) -> list[str]:
+        return [each.path for each in self.sources.values() if each.path and not each.is_there]
 
     def content(self) -> dict[str, Any]:
         stored = {
@@ -144,6 +149,11 @@ class Run:
         settings = load_settings(content["profile"]) | content["settings"]
         facts = content["profile"], settings, content["origin"], sources, content["device"]
         return cls(workspace, name, *facts, frozenset(settings.keys() - content["settings"].keys()))
+
+
+def absolute(path: Path) -> Path:
+    """A link to a file keeps its own name and folder, as the file of its tags is looked for beside it."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def models_of(settings: dict[str, Any], tasks: list[str]) -> list[str]:

@@ -101,7 +101,7 @@ def _left_out(run: Run) -> set[str]:
 def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
     """Say how far the notebooks are, and note their times in the manifest."""
     variables = notebooks.kernel_environment(run.workspace, run.name) | threads(jobs)
-    code, line, began = manifest.method_code(), StatusLine(), time.monotonic()
+    code, line, began = manifest.code_digest(), StatusLine(), time.monotonic()
 
     def start(path: Path) -> Execution:
         return Execution(
@@ -123,8 +123,8 @@ def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
             seconds, peak = round(execution.seconds, 1), execution.peak
             with manifest.editing(run) as content:
                 longest = max(seconds, content.get("longest_seconds", {}).get(path.stem, 0))
-                facts = {"seconds": seconds, "longest_seconds": longest, "peak_memory_mb": peak // 10**6}
-                for key, value in (facts | {"code": code}).items():
+                measured = {"seconds": seconds, "longest_seconds": longest, "peak_memory_mb": peak // 10**6}
+                for key, value in (measured | {"code": code}).items():
                     content[key] = dict(sorted((content.get(key, {}) | {path.stem: value}).items()))
             line.close()
             done = f"done in {duration(seconds)}, {peak / 1e9:.1f} GB at most"

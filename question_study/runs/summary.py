@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 from tabulate import tabulate
 
-from lib import __version__, records, reported
+from lib import code, records, reported
 from lib.display import duration
-from question_study.sharing import FIRST_VERSION
+from question_study.legacy import FIRST_VERSION
 
 PANEL = "The panel of `best` was added after a first test score was known."
 
@@ -72,7 +72,7 @@ def _means(rows: pd.DataFrame, task: str) -> pd.DataFrame:
 
 
 def _made_by(scores: pd.DataFrame) -> str:
-    others = sorted(set(scores["version"].fillna(FIRST_VERSION)) - {__version__})
+    others = sorted(set(scores["version"].fillna(FIRST_VERSION)) - {*code.accepted()["versions"]})
     return f" It holds results of question-study {', '.join(others)}." if others else ""
 
 

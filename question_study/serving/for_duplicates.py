@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from lib import StudyError
-from lib.cache import Cache, Context, using
+from lib.context import Context, using
 from lib.encoders import Pretrained
 from lib.matching.search import NOTHING, Hits
 from lib.matching.sentence import LONGEST
+from lib.store import Folder, Store
 from question_study.files.readers import Entry, check_named_columns, read_entries, reading_with
 from question_study.files.readers.hints import checked_hints
 from question_study.models.duplicates import contrasts, groups
@@ -26,9 +27,10 @@ from question_study.models.duplicates.neighbours import NEIGHBOURS
 from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
 from question_study.models.reranker import Reranker
-from question_study.runs.run import SOURCES, find_workspace
+from question_study.models.scripts import MULTILINGUAL, ByCharacters, knows
+from question_study.runs.packages import PACKAGES
+from question_study.runs.run import find_workspace
 from question_study.serving.judges import models_for
-from question_study.serving.scripts import MULTILINGUAL, ByCharacters, knows
 from question_study.serving.shared_text import SharedText, after_common_start
 from question_study.serving.texts import as_texts, check_threshold, check_top, cut, warn
 
@@ -49,7 +51,7 @@ class QuestionMatcher:
             bodies,
             models_for(workspace, name, model, bodies),
         )
-        self._cache = Cache(workspace / "data" / "cache", "auto", sources=SOURCES)
+        self._store = Store(Folder(workspace / "data" / "cache"), "auto", packages=PACKAGES)
         self._judge, self._first = self._models.judge, self._models.judge.first
         self._shared = SharedText(entry.text for entry in entries)
         self.name, self.threshold = self._models.run and self._models.run.name, self._judge.threshold
@@ -151,7 +153,9 @@ class QuestionMatcher:
 
     def _by_meaning(self, texts: list[str]) -> Hits:
         self._judge.index(texts, self._embedded(texts))
-        with using(Context("auto", cache=self._cache if os.access(self._cache.folder, os.W_OK) else None)):
+        with using(
+            Context("auto", store=self._store if os.access(self._store.local.path, os.W_OK) else None)
+        ):
             return self._judge.by_cosine(self._judge.nearest()) if self._bodies else self._judge.neighbours()
 
     def _by_spelling(self, texts: list[str]) -> Hits:
@@ -214,14 +218,14 @@ class QuestionMatcher:
     def _kept(self, name: str, work: Callable[..., None], *inputs: Any) -> Path:
         """The one file of a cached step. Where the workspace can't be written to, it lasts only as long as we do."""
         try:
-            entry = self._cache.step(name, work, *inputs)
+            entry = self._store.step(name, work, *inputs)
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
                 raise
             self._scratch = tempfile.TemporaryDirectory()
-            self._cache = Cache(Path(self._scratch.name), "auto", sources=SOURCES)
-            entry = self._cache.step(name, work, *inputs)
-        return entry / next(iter(entry.about["files"]))
+            self._store = Store(Folder(Path(self._scratch.name)), "auto", packages=PACKAGES)
+            entry = self._store.step(name, work, *inputs)
+        return entry / next(iter(entry.metadata["files"]))
 
     @cached_property
     def _by_characters(self) -> ByCharacters:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from lib import StudyError
-from lib.cache import Context, using
+from lib.context import Context, using
 from lib.data import Questions, clean
 from lib.tagging.metrics import TOP
 from question_study.files.readers import Question
-from question_study.models.joined import Joined
-from question_study.runs.remedies import making_again
+from question_study.models.ensemble import Ensemble
+from question_study.remedies import making_again
 from question_study.runs.run import Run, find_run, find_workspace
 from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn_of_sample
 
@@ -24,7 +24,7 @@ Tags = list[dict[str, Any]]
 
 
 class QuestionTagger:
-    def __init__(self, tagger: Joined, place: Path, run: Run | None) -> None:
+    def __init__(self, tagger: Ensemble, place: Path, run: Run | None) -> None:
         self._tagger, self._place, self._run = tagger, place, run
         self.name = run.name if run else place.parent.name  # a tagger may have been copied here alone
         self.threshold = tagger.threshold  # chosen on its validation data
@@ -84,7 +84,7 @@ def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = N
     place, run = found
     warn_of_sample(run, name)
     with using(Context("auto")):
-        return QuestionTagger(Joined.load(place), place, run)
+        return QuestionTagger(Ensemble.from_folder(place), place, run)
 
 
 def as_questions(texts: Iterable[str]) -> Questions:

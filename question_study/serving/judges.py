@@ -5,13 +5,13 @@ from pathlib import Path
 
 from lib import storage
 from lib.encoders import Pretrained
+from question_study.legacy.detector_1 import FirstDetector
 from question_study.models.duplicates.detector import Detector
 from question_study.models.light import LightSbert
 from question_study.models.reranker import Reranker
 from question_study.runs.run import Run, find_run, records_of
 from question_study.runs.settings import checked, load_settings
 from question_study.serving.texts import model_in_service
-from question_study.sharing.detector_1 import FirstDetector
 
 PUBLISHED_JUDGE = records_of("reference") / "matcher-judge" / "detector"
 FITS_YOURS = "`question-study learn --pairs FILE --name RUN` fits one to your own pairs."
@@ -36,7 +36,7 @@ class Models:
         if isinstance(run, Run) and run.origin != "real":
             pairs = Path(run.sources["pairs"].path if "pairs" in run.sources else "")
             data = "the sample" if run.origin == "sample" else pairs.name or "other pairs"
-            if pairs == corpus.resolve():
+            if pairs.resolve() == corpus.resolve():
                 return ""
         return f"The threshold was chosen on {data}, not on {corpus.name}. --threshold sets another, and {FITS_YOURS}"
 
@@ -58,7 +58,7 @@ def models_for(workspace: Path, name: str | None, model: str | None, bodies: boo
         found.run = ranking[1]
         if not bodies:  # what was learned from short questions doesn't hold for whole posts
             found.ranker.panel = [LightSbert(Pretrained(member)) for member in settings["panel_models"]]
-            found.ranker.load(ranking[0])
+            found.ranker.load(ranking[0].parent)
     own = saved("detector")
     if own and own[1].settings["sbert_model"] == model:
         place, found.judged_by = own
@@ -68,7 +68,7 @@ def models_for(workspace: Path, name: str | None, model: str | None, bodies: boo
         return found
     is_first = storage.read_json(place / "detector.json", {}).get("format_version") == 1
     found.judge = (FirstDetector if is_first else Detector)(first)
-    found.judge.restore(place.parent)
+    found.judge.load(place.parent)
     if bodies:
         found.judge.network = found.judge.joining = None
     return found

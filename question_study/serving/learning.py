@@ -17,7 +17,6 @@ from question_study.runs.inputs import SPLIT_BY, study_of
 from question_study.runs.notebooks import ONE_TASK, PIECES
 from question_study.runs.planning import Plan, Request
 from question_study.runs.run import TASK_INPUTS, Run, find_workspace
-from question_study.sharing import upgrade
 
 EVERY_TAG = ("tags=1000", "vectors=derived")  # so many at most; no method here reads word vectors
 QUICK = ("best_recipe=frozen", "cross_pairs=0", "panel_models=none")
@@ -95,7 +94,7 @@ def _carry_over(task: str, run: Run, draft: Run) -> None:
         and Path(source.path).is_file()
         and source.refreshed().digest == source.digest
         and all(earlier.settings[key] == draft.settings[key] for key in theirs)
-        and recorded.get("opened_with") == upgrade.opened_with(draft)
+        and recorded["format_version"] == records.FORMAT_VERSION
     ):
         draft.sources = draft.sources | {TASK_INPUTS[task]: source}
         for file in [*place.glob(f"{task}.csv"), *place.glob(f"predictions/{task}-*")]:
@@ -103,9 +102,9 @@ def _carry_over(task: str, run: Run, draft: Run) -> None:
         with records.editing(draft.folder) as content:
             content[task] = recorded[task]
     draft.save()
-    manifest.describe(study := study_of(draft))
+    manifest.describe(study_of(draft))
     with manifest.editing(draft) as content:
-        content["identity"] = manifest.identity(study)
+        content["identity"] = manifest.identity(draft)
 
 
 def _matching_scores(study: Study) -> pd.DataFrame:

@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lib import StudyError, __version__, records, storage
-from lib.cache import files_in, read_entry
 from lib.keys import plain_digest
+from lib.store import Entry, files_in, read_entry
 from lib.study import Study
 from question_study.runs import manifest, notebooks, report
-from question_study.runs.inputs import study_of
-from question_study.runs.run import TASK_INPUTS, Run, Source
-from question_study.sharing import experiments, upgrade
+from question_study.runs.inputs import inputs_of, study_of
+from question_study.runs.run import IMPORTED_ENTRIES, TASK_INPUTS, Run, Source
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 DESCRIPTION = "export.json"
 CREDIT = "id,link,licence\n"
 
@@ -30,35 +29,24 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     for notebook in notebooks.select(tasks=run.tasks):
         if notebook.stem not in about.get("code", {}):
             raise StudyError(f"{run.name} has not run {notebook.stem}. Finish the run, then export.")
-    upgrade.bring_up_to_date(run)
     study, recorded = study_of(run), records.read(run.folder)
     is_public = study.inputs.is_public()
     # Quora's text may not be passed on, whatever is asked.
     texts = {"questions": is_public or with_questions, "pairs": with_questions and run.origin == "own"}
     holds = [name for name in texts if texts[name] and name in run.sources]
-    left_out = ["whole-", *(f"{name}-" for name in texts if not texts[name])]  # 0.2.0 kept whole vector files
-    if not (is_public or with_questions):
-        left_out.append("embeddings-")  # a text can be guessed from its vector
-    cells = recorded["cells"]  # so that an importer's edit is not answered with these results
+    left_out = (
+        "embeddings-",
+        *(f"{name}-" for name in texts if not texts[name]),
+    )  # a vector gives its text away
     methods = {
-        task: {name: each | {"made_by": cells[task].get(name)} for name, each in recorded[task].items()}
-        for task in run.tasks
+        task: {name: each for name, each in recorded[task].items() if each["results"]} for task in run.tasks
     }
-    listed = {
-        number: [step for step, _ in experiments.finished(study, number)]
-        for number in (notebook.name[:2] for notebook in notebooks.select(tasks=run.tasks))
-    }
-    steps = _steps(
-        study,
-        methods,
-        [*about["steps"], *(s["entry"] for each in listed.values() for s in each)],
-        tuple(left_out),
-    )
+    entries = _entries(study, methods, [*about["steps"]], left_out)
     members = {f"figures/{figure.name}": figure for figure in sorted(run.figures.glob("[0-9]*.*"))}
     members |= {
-        f"cache/{file.relative_to(study.cache.folder).as_posix()}": file
-        for name in steps
-        for file in files_in(study.cache.folder / name)
+        f"cache/{file.relative_to(entry.folder.parent).as_posix()}": file
+        for entry in entries
+        for file in files_in(entry.folder)
     }
     sources = {name: Source("", source.digest, [], source.hints) for name, source in run.sources.items()}
     description = {
@@ -70,7 +58,6 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
         **{source: data_digest(study, task) for task, source in TASK_INPUTS.items()},
         "holds": holds,
         "methods": methods,
-        "experiments": listed,
         "members": [*members, "report.html"],
     }
     with (
@@ -93,8 +80,7 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
 def data_digest(study: Study, task: str) -> str | None:
     if task not in study.run.tasks:
         return None
-    splits = study.inputs.questions if task == "tagging" else study.inputs.pairs
-    return plain_digest({split: ["", part.lasting_digest] for split, part in splits.items()})
+    return plain_digest({split: part.digest for split, part in study.inputs.splits(task).items()})
 
 
 def _check_target(path: Path) -> None:
@@ -108,23 +94,24 @@ def _check_target(path: Path) -> None:
         )
 
 
-def _steps(study: Study, methods: dict, used: list[str], left_out: tuple[str, ...]) -> list[str]:
-    entries = [
-        kept["entry"] for task in methods.values() for each in task.values() for kept in each["results"]
-    ]
-    inputs = [study.inputs.entry(task).folder.name for task in study.run.tasks]
-    steps = [
-        name
-        for name in dict.fromkeys([*inputs, *used, *filter(None, entries)])
-        if not name.startswith(left_out)
-    ]
-    lost = {name for name in steps if not read_entry(study.cache.folder / name)}
-    # A sweep or a reader's method can be done without.
-    if needed := sorted(
-        name for name in lost if name in entries or not name.startswith(("tagger-", "matcher-"))
-    ):
-        raise StudyError(f"The cache no longer holds {needed[0]}. Run {study.run.name} again, then export.")
-    return [name for name in steps if name not in lost]
+def _entries(study: Study, methods: dict, used: list[str], left_out: tuple[str, ...]) -> list[Entry]:
+    """Those of the run's inputs, of its methods, and of the other steps that it has `used`."""
+    found: dict[str, Entry | None] = {}
+    for name in used:
+        folders = (study.run.folder / IMPORTED_ENTRIES / name, study.store.local.path / name)
+        found[name] = read_entry(folders[0]) or read_entry(folders[1])
+        if name.startswith(("tagger-", "matcher-")) and not found[name]:  # a sweep can be done without
+            del found[name]
+    needed = {task: inputs_of(study).entry(task) for task in study.run.tasks}
+    for name, record in (each for of_task in methods.values() for each in of_task.items()):
+        for key in record["keys"]:
+            entry = study.store.get(key) or next(iter(study.store.find(key)), None)
+            found[entry.folder.name if entry else name] = entry
+    found |= {entry.folder.name: entry for entry in needed.values()}
+    kept = {name: entry for name, entry in found.items() if not name.startswith(left_out)}
+    if lost := [name for name, entry in kept.items() if not entry]:
+        raise StudyError(f"The cache no longer holds {lost[0]}. Run {study.run.name} again, then export.")
+    return [entry for entry in kept.values() if entry]
 
 
 def _contents(run: Run, holds: list[str]) -> str:

@@ -1,6 +1,5 @@
 """From an export to a run. It takes its name only once it is whole."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -10,16 +9,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lib import StudyError, storage
-from lib.cache import Entry, read_entry
-from lib.encoders import NEEDED, Pretrained, required_files
+from lib import StudyError
+from lib.encoders import Pretrained
+from lib.records import Record
+from lib.store import Entry, read_entry
 from question_study.files import crawl, downloads
 from question_study.files.readers.hints import hints
-from question_study.runs import keeping
+from question_study.legacy import exports as earlier_exports
+from question_study.runs import keeping, originals
 from question_study.runs.inputs import study_of
 from question_study.runs.planning import check_name
-from question_study.runs.run import IMPORTED, SAMPLE, TASK_INPUTS, Run, Source, models_of, stored_run
-from question_study.sharing import exports, upgrade
+from question_study.runs.receiving import receive
+from question_study.runs.run import (
+    IMPORTED,
+    IMPORTED_ENTRIES,
+    SAMPLE,
+    TASK_INPUTS,
+    Run,
+    Source,
+    absolute,
+    models_of,
+    stored_run,
+)
+from question_study.sharing import exports
 
 MOST_BYTES = 20 * 10**9
 MEMBER = re.compile(r"cache/([a-z0-9-]+)/((?:\w[\w-]*/)?\w[\w.-]*)")
@@ -48,19 +60,27 @@ def import_run(
             for task in run.tasks:
                 _supply(run, task, about, files.get(TASK_INPUTS[task]), data, path, say)
             run.sources[IMPORTED] = Source("")
-            entries = _unpack(archive, workspace / "data" / "cache")
             with keeping.made_aside(run, say) as draft:
+                entries = _unpack(archive, draft.folder / IMPORTED_ENTRIES)
                 _copy_pages(archive, draft)
-                if about["format_version"] == 1:
-                    upgrade.adopt_entries(draft, entries)
+                if about["format_version"] < exports.FORMAT_VERSION:
+                    earlier_exports.receive(draft, about, entries)
                 else:
-                    upgrade.receive(draft, about["methods"], about.get("experiments", {}), entries)
+                    _receive(draft, about["methods"])
                 draft.save()
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
         raise StudyError(
             f"{path} is not a whole export of question-study ({error}). Copy it again."
         ) from error
     return run
+
+
+def _receive(run: Run, methods: dict[str, dict]) -> None:
+    records = {
+        task: {name: Record(**each) for name, each in of_task.items()} for task, of_task in methods.items()
+    }
+    receive(study := study_of(run), records)
+    originals.add(originals.describe(study, only_new=True))
 
 
 def _fitting_run(about: dict, path: Path, workspace: Path, name: str | None) -> Run:
@@ -71,33 +91,17 @@ def _fitting_run(about: dict, path: Path, workspace: Path, name: str | None) -> 
     if (earlier := stored_run(workspace, name)) and not earlier.is_imported:
         raise StudyError(f"{run.folder} holds a run of your own. Import under another --name.")
     for model in map(Pretrained, models_of(run.settings, run.tasks)):
-        if not _is_revision(model, about["models"][model.name]):
+        revision = about["models"][model.name]
+        if revision != model.revision and not earlier_exports.is_revision(model, revision):
             raise StudyError(
-                f"{path} was made with revision {about['models'][model.name]} of {model.name}, not {model.revision}."
+                f"{path} was made with revision {revision} of {model.name}, not {model.revision}."
             )
     return run
 
 
 def _check_members(about: dict, members: list[str]) -> None:
-    """Before format 3, an export didn't list its members, so the steps that it can't do without are looked for."""
     steps = {found[1] for found in map(MEMBER.fullmatch, members) if found}
-    records = [record for task in about.get("methods", {}).values() for record in task.values()]
-    lacking = [name for name in about.get("members", ()) if name not in {*members}]
-    lacking += [
-        kept["entry"]
-        for record in records
-        for kept in record["results"]
-        if kept["entry"] not in {None, *steps}
-    ]
-    if "members" not in about:
-        sources = about["run"]["sources"]
-        kinds = ["questions", "tagger-best", ".*-tagging"] * ("questions" in sources)
-        kinds += ["matcher-sif", ".*-matching"] * ("pairs" in sources)
-        lacking += [
-            kind.lstrip(".*-")
-            for kind in kinds
-            if not any(re.fullmatch(rf"{kind}-\w+", step) for step in steps)
-        ]
+    lacking = sorted({*about.get("members", ())} - {*members}) + earlier_exports.lacking(about, steps)
     if lacking:
         raise ValueError(f"it lacks {lacking[0]}")
 
@@ -126,9 +130,12 @@ def _supply(
             f"{fetching}import with --{name} FILE."
         )
         return
+    digest_of = (
+        exports if about["format_version"] == exports.FORMAT_VERSION else earlier_exports
+    ).data_digest
     for copy in _copies(given, raw, name == "pairs" and run.origin == "real"):
-        run.sources[name] = Source(str(copy.resolve()), hints=hints() or exported.hints).refreshed()
-        if exports.data_digest(study_of(replace(run, place=".none")), task) == about[name]:
+        run.sources[name] = Source(str(absolute(copy)), hints=hints() or exported.hints).refreshed()
+        if digest_of(study_of(replace(run, place=".none")), task) == about[name]:
             return
     raise StudyError(f"{path} doesn't fit the data: {given} holds other {name} than the run was made with.")
 
@@ -137,22 +144,6 @@ def _copies(file: Path, raw: Path, may_be_cut: bool) -> Iterator[Path]:
     if may_be_cut and file.is_file() and (cut := crawl.first_pairs(file, raw)) != file:
         yield cut
     yield file
-
-
-def _is_revision(model: Pretrained, digest: str) -> bool:
-    """Of a model's folder, version 0.1 hashed three files, and 0.2 some more."""
-    if digest == model.revision:
-        return True
-    settings = [
-        name
-        for name in ("sentence_bert_config.json", "tokenizer_config.json")
-        if (model.folder / name).exists()
-    ]
-    contents = (
-        b"".join((model.folder / name).read_bytes() for name in names)
-        for names in (NEEDED, required_files(model.folder) + settings)
-    )
-    return any(digest == hashlib.sha256(content).hexdigest() for content in contents)
 
 
 def _copy_pages(archive: zipfile.ZipFile, run: Run) -> None:
@@ -172,12 +163,11 @@ def _unpack(archive: zipfile.ZipFile, cache: Path) -> list[Entry]:
         steps.setdefault(cache / found[1], []).append(found)
     entries = []
     for folder, members in steps.items():
-        with storage.lock(folder), storage.replacing(folder) as partial:
-            for member in members:
-                (partial / member[2]).parent.mkdir(parents=True, exist_ok=True)
-                with archive.open(member[0]) as source, (partial / member[2]).open("wb") as target:
-                    shutil.copyfileobj(source, target)
-            if not (entry := read_entry(partial)):
-                raise ValueError(f"{folder.name} is damaged")
-        entries.append(Entry(folder, entry.about))
+        for member in members:
+            (folder / member[2]).parent.mkdir(parents=True, exist_ok=True)
+            with archive.open(member[0]) as source, (folder / member[2]).open("wb") as target:
+                shutil.copyfileobj(source, target)
+        if not (entry := read_entry(folder)):
+            raise ValueError(f"{folder.name} is damaged")
+        entries.append(entry)
     return entries

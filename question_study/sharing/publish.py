@@ -6,11 +6,11 @@ from pathlib import Path
 from nbformat import NotebookNode, v4
 
 from lib import StudyError, pieces, storage
-from question_study.runs import manifest, notebooks
-from question_study.runs.inputs import study_of
+from question_study.runs import manifest, notebooks, originals
+from question_study.runs.inputs import inputs_of, study_of
 from question_study.runs.run import Run, stored_run
 from question_study.runs.settings import load_settings
-from question_study.sharing import findings, published
+from question_study.sharing import accepting, findings, published
 
 FROM_SAMPLE = "*This output is from the model-written sample: the real questions may not be republished.*"
 MADE_FROM = ("settings", "data", "commit", "versions", "models", "device", "processor", "machine")
@@ -24,13 +24,19 @@ def publish(run: Run, checkout: Path) -> str:
             f"Only an unchanged `laptop` or `thorough` run on the real data is published, and {run.name} isn't one. "
             "Choose with --name."
         )
-    if profile == "thorough" and not all(map(study_of(run).inputs.is_as_published, run.tasks)):
+    if profile == "thorough" and not all(map(inputs_of(study_of(run)).is_as_published, run.tasks)):
         raise StudyError(
             f"The pieces are published on the reference's data, and {run.name} has other questions."
+        )
+    if outdated := originals.outdated(originals.describe(study_of(run))):
+        raise StudyError(
+            f"The notebooks or `lib` no longer give {outdated[0][1].name} as {run.name} has it. "
+            f"Run `question-study run --name {run.name}` first."
         )
     what = (_pieces if profile == "thorough" else _reference)(run, checkout)
     for path, text in findings.documents(checkout).items():
         storage.write_text(path, text)
+    accepting.accept_code(checkout, keep_earlier=False)
     return what
 
 
@@ -65,7 +71,7 @@ def _computed(records: Path, number: str) -> dict[str, int | str]:
     """A piece's results may come from several machines."""
     results = [storage.read_json(path) for path in records.glob(f"{number}-*.json")]
     return {
-        "precision": ", ".join(sorted({each["precision"] for each in results})),
+        "precision": manifest.precision_of(results),
         "cpu_seconds": round(sum(each["cpu_seconds"] for each in results)),
     }
 
@@ -81,12 +87,13 @@ def _reference(run: Run, checkout: Path) -> str:
     filled = {path: _filled(path, run, stored_run(run.workspace, "sample")) for path in paths}
 
     reference, figures = checkout / "results" / "reference", checkout / "figures" / "reference"
-    earlier = [*reference.glob("*.csv"), reference / "manifest.json"] if run.is_published else []
-    with storage.replacing(reference) as partial:
-        partial.mkdir()
-        for path in [run.folder / "manifest.json", *earlier, *run.folder.glob("*.csv")]:
-            shutil.copy(path, partial)
-        published.write_records(run, partial / "records")
+    published.write_records(run, reference / "records")
+    if not run.is_published:
+        for table in reference.glob("*.csv"):
+            table.unlink()
+        shutil.copy(run.folder / "manifest.json", reference)
+    for table in run.folder.glob("*.csv"):
+        shutil.copy(table, reference)
     for path, notebook in filled.items():
         _replace_figures(run, path.name[:2], figures)
         notebooks.write(checkout / "notebooks" / path.name, notebook)
@@ -124,7 +131,7 @@ def _filled(path: Path, run: Run, sample: Run | None) -> NotebookNode:
 def _cells(path: Path, run: Run) -> list[NotebookNode]:
     executed = run.folder / "notebooks" / path.name
     cells = notebooks.read(executed).cells if executed.exists() else []
-    same_code = manifest.read(run.folder).get("code", {}).get(path.stem) == manifest.method_code()
+    same_code = manifest.read(run.folder).get("code", {}).get(path.stem) == manifest.code_digest()
     if not same_code or [cell.source for cell in cells] != [
         cell.source for cell in notebooks.read(path).cells
     ]:

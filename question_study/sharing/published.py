@@ -1,81 +1,70 @@
 """The published runs: writing their records, and opening them as a copy in a workspace, with no training."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from lib import StudyError, definitions, records, storage
-from lib.cache import Entry, read_entry
+from lib import StudyError, __version__, storage
+from lib.board import metadata_of
 from lib.keys import plain_digest
+from lib.records import Record
+from lib.store import Entry, slug
 from lib.study import Study
-from question_study.runs import manifest, notebooks
+from question_study.runs import identities, keeping, manifest, notebooks, originals, packing, steps
 from question_study.runs import run as runs
-from question_study.runs.inputs import study_of
+from question_study.runs.inputs import inputs_of, study_of
 from question_study.runs.planning import COPY_OF, Plan, published_request
+from question_study.runs.receiving import receive
 from question_study.runs.run import Run
-from question_study.sharing import experiments, identities, packing, upgrade
-
-FORMAT_VERSION = 1
-INDEX = "index.json"
 
 
 def write_records(run: Run, folder: Path) -> int:
-    """What the run has finished, and how many results that is. Longer lists of other pieces stay."""
+    """What the run has finished, and how many results that is. Of a notebook that it has not, the records stay."""
     study, is_thorough = study_of(run), run.profile == "thorough"
-    before = storage.read_json(folder / INDEX, {}).get("experiments", {}) if is_thorough else {}
-    index: dict = {"format_version": FORMAT_VERSION, "methods": {}, "experiments": {}}
+    earlier, before = packing.Published(folder), packing.read_index(folder)["notebooks"]
+    executed = {name[:2] for name in manifest.read(run.folder).get("code", ())}
+    index = packing.blank_index()
+    index["splits"] = {board.name: board.splits for board in study.boards}
     with storage.replacing(folder) as partial:
         partial.mkdir()
-        packed, used = dict[str, str](), Counter[str]()
+        used = Counter[str]()
 
-        def pack(entry: Entry, prefix: str = "", only_hits: bool = False) -> str:
-            if entry.folder.name not in packed:
-                used[stem := re.sub(r"[^a-z0-9]+", "-", f"{prefix}{entry.about['step']}".lower())] += 1
-                packed[entry.folder.name] = stem + f"-{used[stem]}" * (used[stem] > 1)
-                packing.pack(study, entry, partial / packed[entry.folder.name], only_hits)
-            return packed[entry.folder.name]
+        def pack(key: str, name: str, rows: list | None, prefix: str = "", only_hits: bool = False) -> None:
+            if not (entry := study.store.get(key) or next(iter(earlier.find(key)), None)):
+                raise StudyError(f"The cache no longer holds {name}. Run {run.name} again, then publish.")
+            if key not in index["entries"]:
+                used[stem := slug(prefix + name)] += 1
+                index["entries"][key] = stem + f"-{used[stem]}" * (used[stem] > 1)
+                entry.metadata.update({} if rows is None else {"rows": rows})
+                packing.pack(study, entry, partial / index["entries"][key], only_hits)
 
-        for task in () if is_thorough else run.tasks:
-            index["methods"][task] = _methods(study, task, pack)
-        for number in (path.name[:2] for path in notebooks.select(tasks=run.tasks, profile=run.profile)):
-            steps = experiments.finished(study, number)
-            kept = [step for step in before.get(number, ()) if experiments.is_current(number, step)]
-            if len(kept) > len(steps):
-                steps = [(step, packing.unpack(folder / step["entry"], study.cache.folder)) for step in kept]
-            prefix = f"{number}-" * is_thorough
-            if steps:
-                index["experiments"][number] = [
-                    step | {"entry": pack(entry, prefix, only_hits=not is_thorough)} for step, entry in steps
-                ]
-        ids = {name: each for task in run.tasks for name, each in identities.of(study.inputs, task).items()}
-        packing.save_arrays(partial / identities.FILE, ids)
-        storage.write_json(partial / INDEX, index)
-    return len(packed)
-
-
-def _methods(study: Study, task: str, pack: Callable[[Entry], str]) -> dict:
-    """The records of `methods.json`, each with its files in the place of its entry."""
-    found = {}
-    for name, record in records.read(study.run.folder)[task].items():
-        results = []
-        for kept in record["results"]:
-            if not (entry := kept["entry"] and read_entry(study.cache.folder / kept["entry"])):
-                raise StudyError(
-                    f"The cache no longer holds {name}. Run {study.run.name} again, then publish."
-                )
-            entry.about.update(kept["facts"], rows=kept["rows"])
-            results.append({"seed": kept["seed"], "entry": pack(entry)})
-        settings = {setting: text for setting, (text, _) in (record.get("settings") or {}).items()}
-        if "precision" in settings:  # the copy of a published run lists that of the machine that opened it
-            settings["precision"] = record["results"][0]["facts"]["precision"]
-        found[name] = {
-            "cells": definitions.source_digest(task, name),
-            "settings": settings,
-            "results": results,
+        for board in () if is_thorough else study.boards:
+            finished = {name: each for name, each in board.originals.records().items() if each.results}
+            index["methods"][board.name] = {name: listed(record) for name, record in finished.items()}
+            for name, record in finished.items():
+                for key, result in zip(record.keys, record.results, strict=True):
+                    pack(key, f"{board.saved_model} {name}", result["rows"])
+        for path in notebooks.select(tasks=run.tasks, profile=run.profile):
+            number, asked = path.name[:2], steps.read(run, path)
+            if number not in executed:
+                kept = before.get(number, [])
+                asked = [*{(step["name"], step["key"]): step for step in kept + asked}.values()]
+            for step in asked:
+                pack(step["key"], step["name"], step.get("rows"), f"{number}-" * is_thorough, not is_thorough)
+            if asked:
+                index["notebooks"][number] = [{"name": step["name"], "key": step["key"]} for step in asked]
+        ids = {
+            name: each for task in run.tasks for name, each in identities.of(inputs_of(study), task).items()
         }
-    return found
+        packing.save_arrays(partial / identities.FILE, ids)
+        storage.write_json(partial / packing.INDEX, index)
+    return len(index["entries"])
+
+
+def listed(record: Record) -> dict[str, Any]:
+    """A method as the index has it."""
+    return {"keys": record.keys, "settings": {name: " ".join(each) for name, each in record.settings.items()}}
 
 
 def opened(
@@ -85,7 +74,7 @@ def opened(
     device: str = "auto",
     say: Callable[[str], None] = print,
 ) -> Run:
-    """The workspace's copy of a published run. It is made again if the records, the data or the libraries change."""
+    """The workspace's copy of a published run. It is made again if the records or the data change."""
     folder = runs.folder_of(workspace, name)
     with storage.lock(folder.with_name(f"{folder.name}-opening")):
         earlier, request = (
@@ -97,77 +86,49 @@ def opened(
                 f"{folder} holds a run of your own, and the published run needs that name. Rename it."
             )
         run, source = Plan(request).prepare(say), runs.records_of(name)
-        index = storage.read_json(source / INDEX, {"format_version": 1, "methods": {}, "experiments": {}})
-        if index["format_version"] > FORMAT_VERSION:
-            raise StudyError(f"{source} was written by a later question-study. Install that version.")
-        files = {key: each.digest for key, each in run.sources.items()}
-        digest = plain_digest(
-            index, files, run.settings, upgrade.opened_with(run), manifest.read(source.parent)
-        )
-        about = earlier | {"data": request.data and str(request.data.resolve())}
+        index, files = packing.read_index(source), {key: each.digest for key, each in run.sources.items()}
+        digest = plain_digest(index, files, run.settings, __version__)
+        copy_of = {"data": request.data and str(request.data.resolve()), "digest": digest}
         if earlier.get("digest") != digest:
             say(f"Opening the published run {name}. This takes about a minute, the first time only.")
-            _check_ids(study := study_of(replace(run, place=".none")), source)
-            storage.write_json(folder / COPY_OF, about | {"digest": None})
-            _clear(run, say)
-            entries = _unpack(index, source, study.cache.folder)
-            upgrade.receive(run, index["methods"], index["experiments"], entries, study.inputs.memory)
-            about |= {"digest": digest, "entries": sorted(entry.folder.name for entry in entries)}
-        elif not all((workspace / "data" / "cache" / entry).is_dir() for entry in earlier["entries"]):
-            _unpack(index, source, workspace / "data" / "cache")
-        storage.write_json(folder / COPY_OF, about)
+            with keeping.made_aside(run, say) as draft:
+                _check_data(study := study_of(draft), source)
+                receive(study, _records(study, index))
+                originals.add(originals.describe(study, only_new=True))
+                storage.write_json(draft.folder / COPY_OF, copy_of)
+                draft.save()
+        storage.write_json(folder / COPY_OF, copy_of)
         run.save()
     return run
 
 
-def _check_ids(study: Study, source: Path) -> None:
+def _records(study: Study, index: dict[str, Any]) -> dict[str, dict[str, Record]]:
+    found: dict[str, dict[str, Record]] = {}
+    for task, methods in index["methods"].items():
+        for name, method in methods.items():
+            entries: list[Entry] = [next(iter(study.store.find(key))) for key in method["keys"]]
+            settings = {setting: text.rsplit(" ", 1) for setting, text in method["settings"].items()}
+            results = [
+                {"seed": seed, "metadata": metadata_of(entry), "rows": entry.metadata["rows"]}
+                for seed, entry in enumerate(entries, study.run.settings["seed"])
+            ]
+            made_with, splits = entries[0].metadata["code"], index["splits"][task]
+            found.setdefault(task, {})[name] = Record(
+                name, name, method["keys"], made_with, splits, settings, results
+            )
+    return found
+
+
+def _check_data(study: Study, source: Path) -> None:
     """The pieces have the reference's splits."""
     folder = next(
         (each for each in (source, runs.records_of("reference")) if (each / identities.FILE).exists()), None
     )
     for task in study.run.tasks:
-        if folder and not identities.are_in(folder, study.inputs, task):
-            path = study.run.sources[runs.TASK_INPUTS[task]].path
+        if folder and not identities.are_in(folder, inputs_of(study), task):
+            path = inputs_of(study).source(runs.TASK_INPUTS[task]).path
             raise StudyError(
-                f"{path} holds other questions than the published run's, or in another order. Take it out of its "
-                "folder, and the right ones are downloaded; or name a folder that has them with --data DIR."
+                f"{path} holds other questions than the published run's, or with other labels, or in another order. "
+                "Take it out of its folder, and the right ones are downloaded; or name a folder that has them with "
+                "--data DIR."
             )
-
-
-def _clear(run: Run, say: Callable[[str], None]) -> None:
-    """What was drawn from other records goes. A model that was trained here stays, and pieces' results are kept."""
-    if run.pieces.exists():
-        storage.copy_folder(run.folder, kept := records.room_beside(run.folder))
-        if run.figures.exists():
-            storage.copy_folder(run.figures, run.figures.with_name(kept.name))
-        say(f"What had been computed in {run.folder} is kept as {kept}.")
-    for stale in [
-        *run.folder.glob("*.csv"),
-        run.folder / "manifest.json",
-        *run.figures.glob("*.*"),
-        run.pieces,
-    ]:
-        storage.remove(stale)
-
-
-def _unpack(index: dict, source: Path, cache: Path) -> list[Entry]:
-    """The index then names the cache's entries, in the place of the files."""
-    named = [
-        kept for each in index["methods"].values() for record in each.values() for kept in record["results"]
-    ]
-    named += [step for each in index["experiments"].values() for step in each]
-    entries = {name: packing.unpack(source / name, cache) for name in {kept["entry"] for kept in named}}
-    for kept in named:
-        kept["entry"] = entries[kept["entry"]].folder.name
-    return [*entries.values()]
-
-
-def edited(run: Run) -> list[str]:
-    """The methods of a published run whose cells are no longer those that made them."""
-    index = storage.read_json(runs.records_of(run.name) / INDEX, {"methods": {}})
-    return [
-        name
-        for task, methods in index["methods"].items()
-        for name in definitions.names(task)
-        if methods.get(name, {}).get("cells") != definitions.source_digest(task, name)
-    ]

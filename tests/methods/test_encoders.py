@@ -5,12 +5,13 @@ import torch
 from taught import defined
 
 from lib import StudyError
-from lib.cache import Cache, Context, using
+from lib.context import Context, using
 from lib.data import Questions
 from lib.matching import protocols, sentence
 from lib.matching.search import NOTHING
 from lib.matching.sentence import Sbert
 from lib.precision import computing_in
+from lib.store import Folder, Store
 from lib.tagging.network import NetworkTagger
 from question_study.models.light import LightSbert
 from question_study.models.per_tag import PerTagEncoder
@@ -111,7 +112,7 @@ def test_no_text_is_encoded_twice_unless_its_vector_no_longer_holds(encoder, tmp
         if done == 3:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), using(Context(cache=Cache(tmp_path), progress=interrupt)):
+    with pytest.raises(KeyboardInterrupt), using(Context(store=Store(Folder(tmp_path)), progress=interrupt)):
         sbert.embed(texts)
     (store,) = tmp_path.glob("embeddings-*/*.db")
     content = store.read_bytes()
@@ -125,7 +126,9 @@ def test_no_text_is_encoded_twice_unless_its_vector_no_longer_holds(encoder, tmp
             content = content.replace(vector[:2].tobytes(), bytes(8))
         store.write_bytes(content)
     unbroken, counts = sbert.embed(texts), []
-    with using(context := Context(cache=Cache(tmp_path), progress=lambda done, total: counts.append(done))):
+    with using(
+        context := Context(store=Store(Folder(tmp_path)), progress=lambda done, total: counts.append(done))
+    ):
         np.testing.assert_array_equal(sbert.embed(texts), unbroken)
     assert counts == ([1, 3, 4] if change else [4]) and (context.shared_seconds > 0) == (not change)
 

@@ -15,8 +15,8 @@ from lib.data import Questions
 from lib.encoders import PADDING, Pretrained
 from lib.matching.sentence import Sbert
 from lib.tagging.network import NetworkTagger
+from question_study.models.ensemble import Ensemble
 from question_study.models.informative import TellingTokens
-from question_study.models.joined import Joined
 from question_study.models.linear import Linear
 from question_study.models.per_tag import PerTagEncoder
 
@@ -90,10 +90,10 @@ def test_attention_stays_a_plain_average_through_training(encoder, splits):
 
 def test_best_is_saved_and_loaded(encoder, splits, tmp_path):
     neural = NetworkTagger(PerTagEncoder, TellingTokens(encoder, 24), epochs=1)
-    best = Joined(neural, Linear(), stacked=False).fit(splits["train"][:40], splits["validation"][:20])
-    best.keep(tmp_path, True)
+    best = Ensemble(neural, Linear(), stacked=False).fit(splits["train"][:40], splits["validation"][:20])
+    best.save(tmp_path, True)
     few = splits["test"][:5]
-    loaded = Joined.load(tmp_path / "tagger")
+    loaded = Ensemble.from_folder(tmp_path / "tagger")
     np.testing.assert_allclose(loaded.probabilities(few), best.probabilities(few), atol=1e-5)
     assert loaded.threshold == best.threshold
 

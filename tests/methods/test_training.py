@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lib import precision, training
-from lib.cache import PRECISION_VARIABLE, Context, using
+from lib.context import PRECISION_VARIABLE, Context, using
 from lib.training import Recipe, train
 
 INPUTS = torch.randn(50, 4, generator=torch.Generator().manual_seed(0))

@@ -3,7 +3,6 @@
 import json
 import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,29 +10,13 @@ import pytest
 from old_scores import assert_claims_follow_the_old_scores
 
 import lib
-import lib.encoders
 from question_study.cli.main import main
 from question_study.runs.run import SAMPLE
 
+VERSION = 1
+
 
 @pytest.fixture
-def old(tmp_path, monkeypatch, no_training):
-    """The released version's workspace, without its cache."""
-    shutil.unpack_archive(Path(__file__).with_name("version-1.zip"), folder := tmp_path / "old")
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder / "hub"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    lib.encoders.download.cache_clear()
-    run = folder / "results" / "old" / "run.json"
-    run.write_text(run.read_text().replace("SAMPLE", SAMPLE.as_posix()))
-    return folder
-
-
-def imported(old):
-    assert main(["cache", "import", str(old / "export.zip"), f"--workspace={old.parent / 'new'}"]) == 0
-    return old.parent / "new"
-
-
 def imported_by_the_old_version(old):
     """That version unpacked the entries and the `best` models, and wrote run.json."""
     with zipfile.ZipFile(old / "export.zip") as archive:
@@ -48,18 +31,13 @@ def imported_by_the_old_version(old):
     return old
 
 
-def in_place(old):
-    (old / "results" / "last-run.txt").write_text("old")
-    return old
-
-
-@pytest.mark.parametrize("way", [imported, imported_by_the_old_version, in_place])
-def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys):
+@pytest.mark.parametrize("way", ["imported", "imported_by_the_old_version", "old"])
+def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys, request):
     stored = old / "results" / "old"
     tables = {
         task: pd.read_csv(stored / f"{task}.csv").query("split == 'test'") for task in ("tagging", "matching")
     }
-    study = lib.open_study(workspace=(workspace := way(old)))
+    study = lib.open_study(workspace=(workspace := request.getfixturevalue(way)))
     for board, by, score in [
         (study.tagging, ["method"], "bce"),
         (study.matching, ["protocol", "method"], "mrr"),
@@ -87,8 +65,8 @@ def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys):
     assert "without a threshold" in said and "question-study learn" in said
 
 
-def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_its_results(old):
-    tagging = lib.open_study(workspace=imported(old)).tagging
+def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_its_results(imported):
+    tagging = lib.open_study(workspace=imported).tagging
     for name in ("dense-pooled", "lstm-word2vec", "bert", "best"):
         answers = tagging.fitted(name).probabilities(tagging.validation)
         np.testing.assert_allclose(answers, tagging.probabilities(name), atol=1e-3)
@@ -99,28 +77,26 @@ def test_an_old_exports_networks_answer_new_questions_and_an_edit_stands_beside_
     }
 
 
-def test_an_edit_to_lib_is_not_answered_with_an_old_result(old, monkeypatch):
-    workspace = imported(old)
+def test_an_edit_to_lib_is_not_answered_with_an_old_result(imported, monkeypatch):
+    workspace = imported
     assert len(lib.open_study(workspace=workspace).tagging.scores("linear")) == 1
-    monkeypatch.setattr("lib.keys.source_digest", lambda files: "edited")
+    monkeypatch.setattr("lib.text.BODY_WORDS", 299)
     assert lib.open_study(workspace=workspace).tagging.scores("linear")["version"].tolist() == [
         "0.1.0",
         lib.__version__,
     ]
 
 
-def test_the_notebooks_run_on_an_old_run_that_has_lost_its_cache(old, monkeypatch):
-    monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
+def test_the_notebooks_run_on_an_old_run_that_has_lost_its_cache(old):
     before = (old / "results/old/tagging.csv").read_text()
     assert main([f"--workspace={old}", "--name=old", "--only=04"]) == 0
     assert (old / "results/old/tagging.csv").read_text() == before and not [*old.glob("data/cache/tagger-*")]
 
 
-def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, monkeypatch):
-    monkeypatch.setenv("HF_HUB_CACHE", str(old / "hub"))
-    before = set((workspace := imported(old)).glob("data/cache/*-*/"))
+def test_the_notebooks_run_on_an_old_export_and_train_none_of_its_methods(old, imported):
+    before = set((workspace := imported).glob("data/cache/*-*/"))
     assert main([f"--workspace={workspace}", "--only=04,08"]) == 0
-    computed = {path.name[:-17] for path in set(workspace.glob("data/cache/*-*/")) - before}
+    computed = {path.name[:-26] for path in set(workspace.glob("data/cache/*-*/")) - before}
     assert computed <= {
         "matcher-sif",
         "matcher-glove-downweighted",

@@ -1,7 +1,10 @@
 """What happens when a reader edits a method, changes a setting, or brings a method of their own."""
 
+import re
+import shutil
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pandas as pd
@@ -14,11 +17,12 @@ from sklearn.svm import LinearSVC
 from taught import defined
 
 import lib
-from lib import definitions, plots, records
+from lib import definitions, plots, records, storage
 from lib.definitions import NOTEBOOKS
 from question_study.models.linear import Linear
-from question_study.runs import notebooks
+from question_study.runs import beginning, notebooks
 from question_study.runs.planning import Plan, Request
+from question_study.runs.run import SAMPLE
 from question_study.runs.status import STATUS_VARIABLE
 
 Prior = defined("02", "Prior")
@@ -37,7 +41,10 @@ def opened(tmp_path):
     """Opens one run again and again, as new kernels would."""
     (vectors := tmp_path / "vectors.txt").write_text("python 1 0\njava 0 1\n0 1 1\n")
     changes = ["questions=200", "network_epochs=1", "lstm_batch=64", "lstm_width=4"]
-    Plan(Request(tmp_path, profile="sample", vectors=vectors, changes=changes)).prepare().save()
+    (
+        run := Plan(Request(tmp_path, profile="sample", vectors=vectors, changes=changes)).prepare()
+    ).sources.pop("pairs")
+    run.save()
     return lambda: lib.open_study(workspace=tmp_path)
 
 
@@ -47,7 +54,7 @@ def recorded(study):
 
 
 def entries(study):
-    return {path: path.stat().st_mtime_ns for path in study.cache.entries("tagger")}
+    return {path: path.stat().st_mtime_ns for path in study.store.entries("tagger")}
 
 
 def test_a_changed_setting_gives_a_variant_beside_the_recorded_row(opened):
@@ -62,7 +69,10 @@ def test_a_changed_setting_gives_a_variant_beside_the_recorded_row(opened):
     cached, later = entries(study), opened()
     later.settings["lstm_width"] = 8
     assert later.tagging.scores("lstm-max")["bce"].equals(both["bce"]) and entries(later) == cached
-    assert opened().tagging.scores("lstm-max").index.tolist() == ["lstm-max"]
+    again = opened().tagging
+    assert again.scores("lstm-max").index.equals(both.index)
+    again.forget("lstm-max")
+    assert opened().tagging.scores("lstm-max").index.tolist() == ["lstm-max"] and recorded(study) == before
 
 
 def test_a_variant_is_not_recorded_even_where_no_original_is(opened):
@@ -101,6 +111,8 @@ def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(
     save_edit("Linear(epochs=2,", "Linear(epochs=1,")
     assert opened().tagging.scores("linear").index.tolist() == ["linear", "linear (variant: epochs=1)"]
     assert recorded(study) == before
+    beginning.begin(study.run, whole=False)
+    assert (tmp_path / "results/sample.previous/tagging.csv").read_bytes() == before["tagging.csv"]
     monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
     assert opened().tagging.scores("linear").index.tolist() == ["linear"] and recorded(study) != before
     with pytest.raises(lib.StudyError, match="builds another linear than its `method` cells"):
@@ -112,7 +124,7 @@ def save_edit(monkeypatch, tmp_path):
     """Edits the packaged notebook 02, as JupyterLab's autosave does in a checkout."""
 
     def forget():
-        for remembered in (definitions._cells, definitions._entries):
+        for remembered in (definitions.method_cells, definitions._entries):
             remembered.cache_clear()
 
     def save(old, new, cell_before="pass"):
@@ -120,6 +132,7 @@ def save_edit(monkeypatch, tmp_path):
         (n,) = (n for n, cell in enumerate(notebook.cells) if old in cell.source)
         notebook.cells[n].source = notebook.cells[n].source.replace(old, new)
         notebook.cells.insert(n, v4.new_code_cell(cell_before))
+        shutil.copytree(NOTEBOOKS, tmp_path / "notebooks", dirs_exist_ok=True)
         notebooks.write(tmp_path / "notebooks" / "02_knn.ipynb", notebook)
         monkeypatch.setattr(definitions, "NOTEBOOKS", tmp_path / "notebooks")
         forget()
@@ -162,6 +175,91 @@ def test_a_cell_magic_runs_and_a_helper_from_another_cell_needs_the_tag(opened, 
     with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'.*tagged `method`"):
         opened().tagging.method("linear")
     assert opened().tagging.run("linear", Linear(epochs=7)).index.item().startswith("linear (variant")
+
+
+def test_a_variant_has_its_settings_and_its_paired_difference_and_is_never_taken_for_the_original(opened):
+    tagging = opened().tagging
+    original, label = tagging.recall("knn-1"), "knn-1 (variant: k=64)"
+    table = tagging.run("knn-1", tagging.method("knn-1").but(k=64))
+    difference = f"{tagging.recall('knn-1') - original:+}"
+    assert table["settings"].to_dict() == {"knn-1": "k=1", label: "k=64"}
+    assert table["against the original"].dropna().to_dict() == {label: difference}
+    sentence = tagging.compare(label, "knn-1")
+    assert sentence.startswith(f"`{label}`") and sentence.endswith(f"`knn-1`: {difference}.")
+    assert tagging.recall("knn-1 (original)").value == original.value != tagging.recall(label).value
+    assert tagging.best_of("knn-1") == tagging.trial("knn-1", tagging.method(label), size=99).label == label
+    assert label in tagging.caption("knn-1")
+    with pytest.raises(lib.StudyError, match="Only the predictions"):
+        tagging.fitted("knn-1 (original)")
+
+
+def test_the_summary_and_the_curves_of_a_lesson_name_a_variant(opened, capsys):
+    cells = [
+        cell._replace(source=cell.source.replace("k=1))", "k=64))").replace("k=16))", "k=8))"))
+        for cell in definitions.code_cells(NOTEBOOKS / "02_knn.ipynb")
+        if "method" in cell.tags or re.search("^(seed|neighbours|sizes|chosen) = (?!np)", cell.source, re.M)
+    ]
+    lesson = definitions.execute("02", cells, opened(), runs_methods=True).module
+    said = capsys.readouterr().out
+    assert {label for label, _ in lesson.curves} == {"prior", "knn-16 (variant: k=8)", "linear"}
+    assert lesson.chosen not in ("knn-1", "knn-16") and f"on validation data is `{lesson.chosen}`" in said
+
+
+def test_a_cleared_result_is_computed_again(opened):
+    first = (tagging := opened().tagging).run("mine", Linear(epochs=1))["train_seconds"].item()
+    assert opened().tagging.run("mine", Linear(epochs=1))["train_seconds"].item() == first
+    tagging.store.clear("tagger-mine")
+    assert opened().tagging.run("mine", Linear(epochs=1))["train_seconds"].item() != first
+
+
+def test_an_edit_of_the_stop_list_keeps_the_finished_results(opened, monkeypatch, tmp_path):
+    (study := opened()).tagging.scores("prior", "linear")
+    before = recorded(study)["tagging.csv"]
+    with monkeypatch.context() as edited:
+        edited.setattr(lib.text, "STOP_WORDS", lib.text.STOP_WORDS | {"zzz"})
+        assert opened().tagging.label_of("linear").startswith("linear (variant: lib edited")
+    assert opened().tagging.label_of("linear") == "linear"
+    monkeypatch.setattr(lib.text, "STOP_WORDS", lib.text.STOP_WORDS | {"zzz"})
+    beginning.begin(study.run, whole=True)
+    assert (tmp_path / "results/sample.previous/tagging.csv").read_bytes() == before and not recorded(study)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("class Prior(Tagger):", 'import os\n\n\nclass Prior(Tagger):\n    """Counts."""\n    # A comment.'),
+        ("size=(8, 2.8)", "size=(8, 4)"),
+    ],
+)
+def test_a_harmless_edit_computes_nothing(opened, save_edit, old, new):
+    (study := opened()).tagging.scores("prior", "linear")
+    cached = entries(study)
+    save_edit(old, new)
+    assert opened().tagging.scores("prior", "linear").index.tolist() == ["prior", "linear"]
+    assert entries(study) == cached
+
+
+def test_conflict_markers_in_a_notebook_are_named(opened, save_edit, tmp_path, ask):
+    save_edit(LINEAR, LINEAR)
+    (path := tmp_path / "notebooks" / "13_mpnet_and_rivals.ipynb").write_text(
+        "{\n<<<<<<< HEAD\n=======\n>>>>>>> b\n}"
+    )
+    for arguments in (
+        ["--only=02", "--profile=sample"],
+        ["learn", f"--questions={SAMPLE / 'Questions.csv'}", "--name=a"],
+    ):
+        assert (
+            f"{path} holds Git's conflict markers" in ask(*arguments, f"--workspace={tmp_path}", code=2).err
+        )
+
+
+def test_records_are_read_under_their_lock(opened):
+    folder = (study := opened()).run.folder
+    for read in (lambda: records.read(folder), study.tagging.originals.records):
+        with ThreadPoolExecutor() as pool, storage.lock(records.path(folder)):
+            reading = pool.submit(read)
+            assert not wait([reading], timeout=0.2).done
+        assert reading.result()
 
 
 def test_a_plain_object_is_copied_and_cached(opened):
@@ -258,6 +356,6 @@ def test_several_seeds_train_several_times_and_the_first_repeats(opened, tmp_pat
     three = opened().tagging
     assert len(three.results("prior")) == 1
     assert len({result.rows[0]["bce"] for result in three.results("linear")}) == 3
-    assert three.results("linear")[0].folder == one.tagging.results("linear")[0].folder
+    assert three.results("linear")[0].metadata == one.tagging.results("linear")[0].metadata
     rows = records.read_table(three.folder, "tagging").query("method == 'linear'")
     assert rows["seed"].tolist() == [0, 0, 1, 1, 2, 2]

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from lib import records, storage
-from lib.cache import Cache
+from lib.store import Folder, Store
 
 
 class Counting:
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This is computed every time")
 def test_a_step_is_built_once_for_each_key(tmp_path):
     build = Counting()
     for key in (1, 1, 2):
-        assert (Cache(tmp_path).step("step", build, key) / "answer.txt").read_text() == "42"
+        assert (Store(Folder(tmp_path)).step("step", build, key) / "answer.txt").read_text() == "42"
     assert build.calls == 2
 
 
@@ -46,9 +46,9 @@ def test_a_step_is_built_once_for_each_key(tmp_path):
 )
 def test_a_damaged_entry_is_rebuilt(tmp_path, damage):
     build = Counting()
-    damage(Cache(tmp_path).step("step", build, 1).folder)
-    entry = Cache(tmp_path).step("step", build, 1)
-    assert (build.calls, (entry / "answer.txt").read_text(), entry.about["fact"]) == (2, "42", 1)
+    damage(Store(Folder(tmp_path)).step("step", build, 1).folder)
+    entry = Store(Folder(tmp_path)).step("step", build, 1)
+    assert (build.calls, (entry / "answer.txt").read_text(), entry.metadata["fact"]) == (2, "42", 1)
 
 
 def test_a_full_disk_leaves_earlier_files_whole_and_no_half_entry(tmp_path):
@@ -59,7 +59,7 @@ def test_a_full_disk_leaves_earlier_files_whole_and_no_half_entry(tmp_path):
     storage.write_text(tmp_path / "table.csv", "whole")
     with pytest.raises(OSError), storage.replacing(tmp_path / "table.csv") as partial:
         fill(partial)
-    cache = Cache(tmp_path / "cache")
+    cache = Store(Folder(tmp_path / "cache"))
     with pytest.raises(OSError):
         cache.step("step", lambda folder: fill(folder / "answer.txt"))
     assert (tmp_path / "table.csv").read_text() == "whole" and not cache.entries()
@@ -67,12 +67,12 @@ def test_a_full_disk_leaves_earlier_files_whole_and_no_half_entry(tmp_path):
 
 
 def test_clear_takes_what_is_named_and_spares_what_is_being_built(tmp_path):
-    cache = Cache(tmp_path)
+    cache = Store(Folder(tmp_path))
     for name in ("tagger a", "matcher a"):
         cache.step(name, Counting(), 1)
     (theirs := tmp_path / "tagger-of-another-project").mkdir()
     removed = []
-    cache.step("tagger b", lambda folder: removed.extend(Cache(tmp_path).clear("tagger")))
+    cache.step("tagger b", lambda folder: removed.extend(Store(Folder(tmp_path)).clear("tagger")))
     assert [path.name[:8] for path in removed] == ["tagger-a"] and theirs.exists()
     assert [path.name[:8] for path in cache.entries()] == ["matcher-", "tagger-b"]
 
@@ -82,14 +82,14 @@ def test_two_processes_build_a_step_once_and_lose_no_row(tmp_path):
 import sys, time
 from pathlib import Path
 from lib import records
-from lib.cache import Cache
+from lib.store import Folder, Store
 
 def build(folder):
     with open(Path(sys.argv[1], "builds"), "a") as log:
         log.write("x")
     time.sleep(1)
 
-Cache(Path(sys.argv[1])).step("slow", build)
+Store(Folder(Path(sys.argv[1]))).step("slow", build)
 for n in range(15):
     records.add_rows(Path(sys.argv[1]), "benchmarks", [{"name": f"{sys.argv[2]}{n}"}])
 """

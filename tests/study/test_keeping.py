@@ -16,12 +16,14 @@ import torch
 import lib
 import lib.encoders
 from lib import storage
-from lib.cache import device
+from lib.context import device
 from lib.precision import has_working_gpu
 from question_study.cli.main import main
-from question_study.models.joined import Joined
+from question_study.models.ensemble import Ensemble
 from question_study.models.small_network import SmallNetwork
 from question_study.runs import notebooks
+from question_study.runs.inputs import study_of
+from question_study.runs.planning import Plan, Request
 from question_study.runs.run import CHECKOUT, SAMPLE
 
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
@@ -83,7 +85,7 @@ def test_after_any_sequence_every_finished_model_opens_and_the_last_under_its_na
         multiprocessing.get_context("forkserver"),
         random.Random(int(os.environ.get("SEQUENCE_SEED", 1))),
     )
-    slow = "question_study.runs.report question_study.serving.learning datasets nltk sentence_transformers seaborn"
+    slow = "question_study.runs.report question_study.serving.learning nltk sentence_transformers seaborn"
     slow += " sklearn.neural_network transformers.models.bert.modeling_bert torch._dynamo"
     processes.set_forkserver_preload([__name__, *slow.split()])
     finished, last = set(), {}
@@ -118,7 +120,9 @@ def test_after_any_sequence_every_finished_model_opens_and_the_last_under_its_na
         process.join()
         assert process.exitcode in (9, 2 if step == "refused" else 0), step
 
-        saved = {weights(folder) for folder in here.glob("results/[!.]*/tagger") if Joined.load(folder)}
+        saved = {
+            weights(folder) for folder in here.glob("results/[!.]*/tagger") if Ensemble.from_folder(folder)
+        }
         assert finished <= saved, f"{step} lost a model"
         finished = saved
         if name and step != "refused" and (process.exitcode == 0 or name in last):
@@ -148,11 +152,28 @@ def test_an_interrupted_or_refused_learn_changes_nothing(here, ask, monkeypatch)
     whole = (here / "pairs.tsv").read_bytes()
     (here / "pairs.tsv").write_bytes(b"".join(whole.splitlines(True)[:30]))
     assert "too small" in ask(*from_pairs, code=2).err
-    monkeypatch.setattr(Joined, "fit", lambda *_: signal_of_ctrl_c())
+    monkeypatch.setattr(Ensemble, "fit", lambda *_: signal_of_ctrl_c())
     for seed in (1, 2):
         ask(*learning(f"--set=seed={seed}"), code=130)
     assert {path: path.read_bytes() for path in here.glob("results/[!.]*/*/*.safetensors")} == before
     assert "the run site" in ask("match", "Is tea hot?", "--corpus=old/corpus.txt").err
+
+
+def test_a_run_whose_file_is_gone_is_not_repeated_from_the_cache(here, ask):
+    ask(*learning())
+    (here / "posts.csv").rename(here / "moved.csv")
+    for command in (["train", "best"], ["run", "--only=02"]):
+        assert "posts.csv, which is no longer there" in ask(*command, "--name=site", code=2).err
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege there")
+def test_a_link_to_the_questions_takes_the_tags_beside_the_link(here):
+    data = shutil.copytree(SAMPLE, here / "given")
+    (data / "Questions.csv").unlink()
+    (data / "Questions.csv").symlink_to(SAMPLE / "Questions.csv")
+    pd.read_csv(SAMPLE / "Tags.csv").replace("python", "snake").to_csv(data / "Tags.csv", index=False)
+    tags = study_of(Plan(Request(here, profile="sample", data=data)).prepare()).tagging.train.tags
+    assert "snake" in tags and "python" not in tags
 
 
 def signal_of_ctrl_c():
@@ -227,9 +248,9 @@ def test_an_export_of_ones_own_file_holds_no_question_unless_asked(here, ask, mo
         tagging = lib.open_study("hr", workspace).tagging
         assert (
             secret in tagging.test.texts[0]
-            and tagging.results("best")[0].facts["training"]
+            and tagging.results("best")[0].metadata["training"]
             == json.loads((here / "results/hr/methods.json").read_text())["tagging"]["best"]["results"][0][
-                "facts"
+                "metadata"
             ]["training"]
         )
 
@@ -263,7 +284,7 @@ def test_a_gpu_without_kernels_is_passed_over(monkeypatch):
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", "")
     has_working_gpu.cache_clear()
     with (
-        lib.cache.using(lib.cache.Context("auto")),
+        lib.context.using(lib.context.Context("auto")),
         pytest.warns(lib.StudyWarning, match="no kernel image.*cu126"),
     ):
         assert device() == "cpu"

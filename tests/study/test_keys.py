@@ -15,9 +15,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 from taught import without_data
 
 import lib
-from lib import definitions
-from lib.cache import PRECISION_VARIABLE, Cache
+from lib import code, definitions
+from lib.context import PRECISION_VARIABLE
+from lib.data import ANY_SPACING
 from lib.keys import fingerprint
+from lib.store import Folder, Store
 from question_study.runs import beginning, manifest
 from question_study.runs.inputs import study_of
 from question_study.runs.planning import Plan, Request
@@ -48,11 +50,15 @@ class Net(torch.nn.Module):
 """
 
 
+def key(*parts):
+    return Store(Folder(Path())).identify(*parts)[0]
+
+
 def key_of(source):
     scope = definitions.scope_of(ModuleType("__main__"))
     for statement in definitions.compiled(source):
         exec(statement, scope)
-    return Cache(Path()).key(scope["Net"])
+    return key(scope["Net"])
 
 
 @pytest.mark.parametrize(
@@ -69,6 +75,9 @@ def key_of(source):
         (" in {", " not in {", True),
         ("return 1", "return 2", False),
         ("class Net", "# A comment.\n\nclass Net", False),
+        ("    return states.mean", '    """Pools."""\n    # A comment.\n    return states.mean', False),
+        ("def pool(states, dim=1):", "def pool(\n    states: torch.Tensor,\n    dim=1,\n):", False),
+        ("import torch", "import os\nimport torch", False),
     ],
 )
 def test_a_key_follows_the_cells_that_a_method_uses(old, new, counts):
@@ -80,12 +89,81 @@ def test_a_key_follows_the_cells_that_a_method_uses(old, new, counts):
     [
         "def Net(): return globals()['SCALE']",
         "def Net(table): return table.query('size > @SCALE')",
-        "class Net(NamedTuple):\n    size: int\n    def twice(self): return 2 * self.size",
+        "def Net(): return eval('SCALE')",
     ],
 )
 def test_what_the_hasher_would_miss_is_not_cached(cell):
     with pytest.warns(lib.StudyWarning, match="not cached"):
         assert key_of(CELL + cell) != key_of(CELL + cell)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "class Net(NamedTuple):\n    size: int\n    def twice(self): return 7 * self.size",
+        "import functools\n@functools.cache\ndef Net(): return 7",
+        "@torch.no_grad()\ndef Net(): return 7",
+        "import functools\nNet = functools.partial(pool, dim=7)",
+        "class Net:\n    @property\n    def size(self): return 7",
+        "_, Net = lambda: 1, lambda: 7",
+        "def make(size): return lambda: size\nNet = make(7)",
+        "import pandas\nNet = pandas.DataFrame({'a': ['x'], 'b': [7]})",
+    ],
+)
+def test_a_key_sees_into_whatever_holds_code_or_data(cell):
+    assert key_of(CELL + cell) == key_of(CELL + cell) != key_of(CELL + cell.replace("7", "8"))
+
+
+PORTABLE = """
+import functools, re
+from dataclasses import dataclass, field
+
+WIDTHS, PATTERN = {"b", "a"}, re.compile("a+")
+
+@dataclass
+class Base:
+    width: int = 4
+    parts: list = field(default_factory=lambda: [len(WIDTHS)])
+
+    @functools.cached_property
+    def label(self):
+        self.seen = [f"{part:>{self.width}} {part!r}" for part in self.parts if PATTERN.match(part)]
+        return self.seen
+
+@dataclass(kw_only=True)
+class Net(Base):
+    rate: float = 0.1
+
+    def fit(self, *data, epochs=2):
+        return {epoch: super().label for epoch in range(epochs)}
+"""
+
+
+def pythons():
+    """One of each minor version that this machine has."""
+    found = [sys.executable, *Path.home().glob(".pyenv/versions/3.1[123].*/bin/python")]
+    found += filter(None, map(shutil.which, ("python3.11", "python3.12", "python3.13")))
+    versions = {
+        subprocess.run([each, "-V"], capture_output=True, text=True).stdout[:11]: each for each in found
+    }
+    return [each for version, each in versions.items() if version]
+
+
+def test_keys_and_digests_are_the_same_on_every_python():
+    """Python 3.11, 3.12 and 3.13 gave this key."""
+    script = f"""
+import linecache, sys, types
+sys.modules["regex"] = types.ModuleType("regex")  # the other Pythons lack it
+from lib import code, keys
+linecache.cache["<cell>"] = (0, None, {PORTABLE!r}.splitlines(True), "<cell>")
+exec(compile({PORTABLE!r}, "<cell>", "exec"))
+print(keys.fingerprint(Net(width=8))[0][:16], code.LIB.digest())
+"""
+    for python in pythons():
+        printed = subprocess.check_output(
+            [python, "-c", script], text=True, cwd=Path(lib.__file__).parents[1]
+        )
+        assert printed.split() == ["KEYHERE", code.LIB.digest()], python
 
 
 def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
@@ -94,7 +172,7 @@ def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
 
     for thing in (locks(), without_data.tagging):
         with pytest.warns(lib.StudyWarning, match="not cached"):
-            assert len({Cache(tmp_path).step("mine", print, thing).folder for _ in range(2)}) == 2
+            assert len({Store(Folder(tmp_path)).step("mine", print, thing).folder for _ in range(2)}) == 2
 
 
 USES = {
@@ -147,29 +225,49 @@ def test_a_result_of_a_module_that_was_saved_but_not_reloaded_is_not_served_late
     assert key_of(cell) != stale
 
 
-def test_a_key_holds_in_another_process_and_follows_the_source_of_lib_and_the_models(tmp_path):
+def test_a_result_is_served_in_another_process_until_the_code_that_computes_is_edited(tmp_path):
     for package in ("lib", "question_study", "notebooks"):
         shutil.copytree(Path(lib.__file__).parents[1] / package, tmp_path / package)
-    script = f"""
+    script = """
 from pathlib import Path
-from lib.cache import Cache
+from lib import text
+from lib.store import Folder, Store
 from question_study.models.linear import Linear
-from question_study.runs.run import SOURCES
-exec({CELL!r})
-print(*(Cache(Path(), sources=SOURCES).key(thing) for thing in (Net, Linear())))
+from question_study.runs.packages import PACKAGES
+
+def work(folder, thing):
+    pass
+
+store = Store(Folder(Path("cache")), packages=PACKAGES)
+print(*(store.step("step", work, thing).metadata["seconds"] for thing in (text.identifier_parts, Linear())))
 """
 
-    def keys_after(file, old, new):
+    def entries_after(file, old, new):
         source = (tmp_path / file).read_text("utf-8")
         assert old in source
         (tmp_path / file).write_text(source.replace(old, new), "utf-8")
         return subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).split()
 
-    first = keys_after("lib/plots.py", "#777777", "#888888")
-    assert keys_after("lib/text.py", "BODY_WORDS = 300", "BODY_WORDS = 300  # A comment.") == first
-    network, linear = keys_after("question_study/models/linear.py", "3 * gradient", "4 * gradient")
-    assert network == first[0] and linear != first[1]
-    assert keys_after("lib/text.py", "BODY_WORDS = 300", "BODY_WORDS = 30")[0] != network
+    first = entries_after("lib/plots.py", "#777777", "#888888")
+    assert entries_after("lib/text.py", 'once for each task."""', 'once a task."""  # A comment.') == first
+    of_lib, linear = entries_after("question_study/models/linear.py", "3 * gradient", "4 * gradient")
+    assert of_lib == first[0] and linear != first[1]
+    assert entries_after("lib/text.py", "BODY_WORDS = 300", "BODY_WORDS = 30")[0] != of_lib
+    assert entries_after("lib/text.py", "BODY_WORDS = 30", "BODY_WORDS = 300") == [of_lib, linear]
+
+
+def test_data_counts_by_its_labels_and_for_public_data_not_by_its_white_space(splits, pair_splits):
+    questions, rows = splits["test"], pair_splits["test"].rows.copy()
+    first, second = questions.tags[:2]
+    swapped = questions.table["tags"].map(
+        lambda tags: [{first: second, second: first}.get(t, t) for t in tags]
+    )
+    assert key(questions) != key(lib.Questions(questions.table.assign(tags=swapped), questions.tags))
+    for is_public in (False, True):
+        rows.attrs[ANY_SPACING] = is_public
+        broken = rows.assign(question1=rows["question1"].str.replace(" ", "\n"))
+        assert (key(lib.Pairs(rows)) == key(lib.Pairs(broken))) == is_public
+        assert key(lib.Pairs(rows)) != key(lib.Pairs(rows.assign(is_duplicate=~rows["is_duplicate"])))
 
 
 def test_a_key_does_not_depend_on_which_classes_have_been_used():
@@ -188,11 +286,13 @@ def test_a_key_follows_what_a_cell_changes_in_place(own_modules, splits, random_
         lambda: setattr(mine.Sizes, "width", 5),
         lambda: layer.requires_grad_(False),
         lambda: questions.table.__setitem__("words", "owl"),
+        lambda: questions.labels.fill(False),
         lambda: monkeypatch.setattr(lib.text, "BODY_WORDS", 3),
         lambda: monkeypatch.setattr(lib.text, "STOP_WORDS", frozenset()),
     ]
-    keys = [(change(), Cache(Path()).key(mine.Sizes, layer, questions))[1] for change in changes]
-    assert len(set(keys)) == len(changes) and Cache(Path()).key(mine.Sizes, layer, questions) == keys[-1]
+    store = Store(Folder(Path()))
+    keys = [(change(), repr(store.identify(mine.Sizes, layer, questions)))[1] for change in changes]
+    assert len(set(keys)) == len(changes) and repr(store.identify(mine.Sizes, layer, questions)) == keys[-1]
     with pytest.raises(lib.StudyError, match="don't change"):
         random_vectors.matrix = 2 * random_vectors.matrix
 
@@ -225,13 +325,13 @@ def test_a_result_says_what_made_it_and_another_precision_is_computed_again(stud
     for precision in ("bfloat16", "float32"):
         monkeypatch.setenv(PRECISION_VARIABLE, precision)
         results += lib.open_study(workspace=study.run.workspace).tagging.results("dense-2048")
-        assert (results[-1].facts["precision"], results[-1].facts["device"]) == (precision, "cpu")
-        assert results[-1].facts["libraries"]["torch"].startswith(torch.__version__.partition("+")[0])
+        assert (results[-1].metadata["precision"], results[-1].metadata["device"]) == (precision, "cpu")
+        assert results[-1].metadata["libraries"]["torch"].startswith(torch.__version__.partition("+")[0])
     assert results[1].label == "dense-2048 (variant: precision=float32)"
-    assert (results[0].found["test"] != results[1].found["test"]).any()
+    assert (results[0].predictions["test"] != results[1].predictions["test"]).any()
     repeated = beginning.begin(study.run, whole=True).tagging.results("dense-2048")
     manifest.note_precision(study.run)
-    assert (repeated[0].label, repeated[0].folder) == ("dense-2048", results[1].folder)
+    assert (repeated[0].label, repeated[0].metadata) == ("dense-2048", results[1].metadata)
     assert manifest.read(study.run.folder)["precision"] == "float32"
     monkeypatch.setenv(PRECISION_VARIABLE, "int8")
     with pytest.raises(lib.StudyError, match="must be float32 or bfloat16"):
@@ -249,7 +349,7 @@ def test_a_result_says_what_made_it_and_another_precision_is_computed_again(stud
 )
 def test_a_setting_changes_only_the_keys_that_depend_on_it(study, setting, value, affected):
     def all_keys():
-        return {name: fingerprint(study.tagging.method(name)) for name in study.tagging.names}
+        return {name: key(study.tagging.method(name)) for name in study.tagging.names}
 
     before = all_keys()
     study.settings[setting] = value

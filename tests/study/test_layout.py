@@ -11,6 +11,7 @@ import lib
 from lib import definitions
 from question_study.runs import notebooks
 from question_study.runs.inputs import study_of
+from question_study.runs.run import PACKAGE
 from question_study.runs.settings import load_settings
 
 
@@ -24,6 +25,16 @@ def test_lib_reaches_back_to_the_program_in_two_places_only():
     assert reaching == {"__init__.py", "__main__.py"}
 
 
+def test_the_programs_imports_run_one_way():
+    """Each folder may import those before it. A saved model of format 1, and its version's name, come from `legacy`."""
+    order = ["files", "models", "runs", "legacy", "sharing", "opening", "serving", "course", "cli"]
+    for path in PACKAGE.rglob("*.py"):
+        if (home := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) in order:
+            source = re.sub("legacy import (format_1|FIRST_VERSION)", "", path.read_text("utf-8"))
+            imported = {*re.findall(r"from question_study\.(\w+)", source)} & {*order}
+            assert imported <= {*order[: order.index(home) + 1]}, path
+
+
 def test_every_public_name_resolves():
     assert all(getattr(lib, name) for name in lib.__all__)
 
@@ -32,7 +43,7 @@ def test_method_cells_read_no_data_open_no_model_and_show_nothing(monkeypatch, c
     monkeypatch.setattr("lib.encoders.download", lambda *_: pytest.fail("A model was opened."))
     study = study_of(without_data.run)
     numbers = ["02", "03", "04", "05", "06", "07", "08", "10"]
-    found = [key for number in numbers for key in study.executed(number).experiments]
+    found = [key for number in numbers for key in study.executed(number).methods]
     assert sorted(found) == sorted(
         (task, name) for task in definitions.TASKS for name in definitions.names(task)
     )

@@ -1,18 +1,22 @@
 """The pieces of `thorough`, and their files."""
 
+import os
 import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from expected import assert_as_expected
+from taught import executed
 
 import lib
-from lib import definitions, pieces, records
+from lib import pieces, records
+from lib.context import PRECISION_VARIABLE
 from question_study.cli.main import main
-from question_study.runs import notebooks
+from question_study.runs import notebooks, packing
 from question_study.runs.run import CHECKOUT, SAMPLE, Run, stored_run
-from question_study.sharing import publish
+from question_study.sharing import accepting, publish
 
 
 def test_a_piece_replaces_its_own_rows_and_only_the_others_come_from_the_store(tmp_path):
@@ -36,14 +40,11 @@ def test_thorough_runs_the_pieces_and_keeps_clear_of_what_is_published(capsys):
 
 
 def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command, monkeypatch, no_training):
-    sizes = (
-        "questions=150 tags=10 corpus=30 close_seeds=2 long_epochs=1 network_epochs=0.5 finetune_epochs=1 "
-    )
-    sizes += "dimension=8 word2vec_epochs=1 bert_tokens=12 bert_frozen=5 panel_models=none rerank_corpora=1"
-    changes = [f"--set={size}" for size in sizes.split()]
-    done = command("--workspace", tmp_path, "--profile=sample", "--name=t", "--only=11,12,13,14", *changes)
+    arguments = accepting.SAMPLE_RUNS["pieces"]
+    done = command("--workspace", tmp_path, *arguments, env=os.environ | {PRECISION_VARIABLE: "float32"})
     assert done.returncode == 0, done.stderr
-    run = stored_run(tmp_path, "t")
+    assert_as_expected("pieces", accepting.steps_in(tmp_path))
+    run = stored_run(tmp_path, "pieces")
     claims = records.read_table(run.pieces, "claims")
     deciding = claims[claims["is_deciding"]].groupby("piece")["claim"].agg(set).to_dict()
     assert deciding == {
@@ -61,9 +62,11 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     shutil.copy(CHECKOUT / "README.md", tmp_path / "clone")
     run.profile, run.origin = "thorough", "real"
     monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
-    monkeypatch.setattr("question_study.sharing.identities.are_published", lambda *_: True)
-    (unfinished,) = tmp_path.glob("data/cache/jumbled-*/")
-    shutil.rmtree(unfinished)
+    monkeypatch.setattr("question_study.runs.identities.are_published", lambda *_: True)
+    listed = run.folder / "notebooks" / ".11_until_level.steps"
+    listed.write_text(
+        listed.read_text().partition('{"name": "jumbled"')[0]
+    )  # as if it had been cut short there
     with publish.manifest.editing(run) as about:
         about["code"] = {"14_beyond": about["code"]["14_beyond"]}
     publish.publish(run, tmp_path / "clone")
@@ -75,15 +78,17 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     monkeypatch.setattr("question_study.runs.run.PUBLISHED", tmp_path / "clone" / "results")
     monkeypatch.setattr("question_study.runs.planning.load_settings", lambda *_: dict(run.settings))
     study = lib.open_study("thorough", tmp_path / "other", data=SAMPLE)
-    for number, task, method in [("12", "tagging", "bert"), ("13", "matching", "ranking-loss")]:
-        board = getattr(definitions.execute(number, study, True).module, task)
+    for number, task, method, until in [
+        ("12", "tagging", "bert", '"bert", bert'),
+        ("13", "matching", "small", "hybrids"),
+    ]:
+        board = getattr(executed(number, study, until), task)
         wanted = records.read_table(run.pieces, task).query("method == @method and split == 'test'")
-        assert board.results(method)[0].facts["published"] and board.quality(method).value == pytest.approx(
+        assert board.quality(method).value == pytest.approx(
             wanted.iloc[-1]["recall_at_5" if task == "tagging" else "top1"], abs=1e-6
         )
-    steps = [
-        step["name"] for step in records.read(study.run.folder)["experiments"]["11"] if step["stands_for"]
-    ]
+    assert not study.store.entries("tagger") + study.store.entries("matcher")
+    steps = [step["name"] for step in packing.read_index(study.store.received[0].folder)["notebooks"]["11"]]
     assert steps[-1] == "crossed" and "attention" in steps
 
 

@@ -57,6 +57,22 @@ def test_a_readers_method_gets_variants_and_a_curve(scope, tmp_path):
         project.draw_sweep(tagging, "mine", "rate")
 
 
+def test_a_sweep_outlives_the_kernel_until_it_is_forgotten(scope):
+    for shift in (0, 2, 9):
+        scope["tagging"].run("mine", scope["Shifted"](shift))
+    tagging = lib.open_study().tagging
+    assert "shift=9" in project.table(tagging, "mine")
+    assert tagging.run("mine", scope["Shifted"](9))["settings"].to_dict() == {
+        "mine": "shift=0",
+        "mine (variant: shift=2)": "shift=2",
+        "mine (variant: shift=9)": "shift=9",
+    }
+    tagging.forget("mine (variant: shift=2)")
+    assert [*tagging.shown("mine")] == ["mine", "mine (variant: shift=9)"]
+    tagging.forget("mine")
+    assert tagging.run("mine", scope["Shifted"](9)).index.tolist() == ["mine"]
+
+
 def test_a_table_counts_its_seeds_and_escapes_its_text(scope):
     (tagging := scope["tagging"]).study.settings["seeds"] = 3
     tagging.run("mine", scope["Shifted"]())

@@ -6,20 +6,20 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import cache
 
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from taught import executed
 
 import lib
 from lib import definitions, metrics
-from lib.cache import Cache
-from question_study.runs import notebooks
+from lib.store import Store
+from question_study.runs import notebooks, packing
 from question_study.runs import run as runs
 from question_study.runs.run import CHECKOUT, SAMPLE, find_workspace, stored_run
-from question_study.sharing import published
+from question_study.sharing import accepting, published
 
 INPUTS = ("questions", "pairs", "derived vectors")
 
@@ -52,9 +52,9 @@ def elsewhere(store, tmp_path_factory):
 
 @pytest.fixture
 def computed(monkeypatch):
-    names, build = [], Cache._build
+    names, build = [], Store._build
     monkeypatch.setattr(
-        Cache, "_build", lambda self, name, *more: names.append(name) or build(self, name, *more)
+        Store, "_build", lambda self, made, *more: names.append(made["step"]) or build(self, made, *more)
     )
     return names
 
@@ -73,7 +73,7 @@ def test_every_score_interval_and_sweep_is_the_runs_and_nothing_is_computed(
         assert np.array_equal(*(metrics.top_tags(each) for each in given))
     for name in ("sif", "sbert-finetuned-leak", "best"):
         assert np.array_equal(ours.matching.hits(name, "test")[0], theirs.matching.hits(name, "test")[0])
-    sweeps = [definitions.execute("06", study, True).module for study in (ours, theirs)]
+    sweeps = [executed("06", study, "families = ") for study in (ours, theirs)]
     for trials in ("swept", "trials"):
         for first, second in zip(*(getattr(each, trials).values() for each in sweeps), strict=True):
             mrr = [
@@ -81,8 +81,8 @@ def test_every_score_interval_and_sweep_is_the_runs_and_nothing_is_computed(
                 for s, t in ((ours, first), (theirs, second))
             ]
             assert first.rows == second.rows and mrr[0] == mrr[1]
-    for number in ("01", "02", "03", "05", "10"):
-        definitions.execute(number, theirs, True)
+    for number, until in {"01": "time_cleaning", "02": "my-svm"}.items():
+        executed(number, theirs, until)
     assert computed == []
 
 
@@ -97,50 +97,128 @@ def test_an_edit_is_computed_and_stands_beside_the_published_result(elsewhere, c
     assert computed == ["tagger linear"]
     matching.trial("sif", matching.method("sif").but(alpha=0.001, skip_unknown=False))
     assert computed[1:] == ["matcher sif"]
+    tagging.forget()
 
 
 def test_what_needs_weights_says_what_to_train(elsewhere, ask, capsys, monkeypatch):
     monkeypatch.setattr("lib.board.QUICK", 0)
     assert lib.open_study("reference", elsewhere).tagging.with_weights("dense-pooled") == []
     assert "question-study train tagging:dense-pooled --name reference" in capsys.readouterr().out
-    ask("train", "tagging:dense-pooled", "--name=reference", f"--workspace={elsewhere}")
+    published_recall = lib.open_study("reference", elsewhere).tagging.recall("dense-pooled")
+    said = ask("train", "tagging:dense-pooled", "--name=reference", f"--workspace={elsewhere}").out
+    assert (
+        "Test recall at 5 of dense-pooled is 0." in said
+        and f"The published one is {published_recall}" in said
+    )
     assert lib.open_study("reference", elsewhere).tagging.with_weights("dense-pooled") == ["dense-pooled"]
 
 
-def test_a_sweep_whose_cells_were_edited_before_the_first_opening_is_not_served(
-    elsewhere, tmp_path, monkeypatch
+@pytest.fixture
+def unopened(elsewhere, tmp_path):
+    """Opens the published run in a new workspace, whose cache has the tables."""
+    shutil.copytree(
+        elsewhere / "data", tmp_path / "data", ignore=shutil.ignore_patterns("tagger-*", "matcher-*")
+    )
+    return lambda: lib.open_study("reference", tmp_path, data=elsewhere / "given")
+
+
+@pytest.fixture
+def save_edit(tmp_path, monkeypatch):
+    """Replaces a text in every notebook."""
+
+    def forget():
+        for remembered in (definitions.method_cells, definitions._entries):
+            remembered.cache_clear()
+
+    def save(old, new):
+        for path in folder.glob("*.ipynb"):
+            path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
+        forget()
+
+    folder = shutil.copytree(definitions.NOTEBOOKS, tmp_path / "edited")
+    for module in (definitions, notebooks):
+        monkeypatch.setattr(module, "NOTEBOOKS", folder)
+    yield save
+    forget()
+
+
+def test_an_edit_from_before_the_first_opening_is_not_served(unopened, save_edit, computed):
+    save_edit("eigenvectors[:, -1]", "eigenvectors[:, -2]")
+    matching = unopened().matching
+    matching.trial("sif", matching.method("sif").but(alpha=0.001))
+    original, variant = matching.table("sif").index
+    assert original == "sif" and variant.startswith("sif (variant: Sif edited") and matching.results("tfidf")
+    assert computed == ["matcher sif"] * 2
+
+
+def test_an_edit_of_lib_is_a_variant_until_it_is_undone(unopened, monkeypatch, ask, tmp_path):
+    with monkeypatch.context() as edited:
+        edited.setattr(lib.text, "STOP_WORDS", lib.text.STOP_WORDS | {"zzz"})
+        assert unopened().tagging.label_of("linear").startswith("linear (variant: lib edited")
+        assert "no longer give" in ask("--name=reference", f"--workspace={tmp_path}", "--only=02", code=2).err
+    assert unopened().tagging.label_of("linear") == "linear"
+
+
+def test_a_copy_that_is_made_again_keeps_what_the_user_put_there(unopened, monkeypatch, tmp_path, capsys):
+    run = unopened().run
+    run.figures.mkdir(parents=True)
+    for path in (run.folder / "mine.csv", run.figures / "mine.png"):
+        path.write_text("mine")
+    monkeypatch.setattr(published, "__version__", "99")
+    unopened()
+    assert "is kept as" in capsys.readouterr().err and not (run.folder / "mine.csv").exists()
+    assert [path.read_text() for path in tmp_path.glob("*/reference-copy.previous/mine.*")] == ["mine"] * 2
+
+
+def test_publishing_the_copy_changes_no_record(unopened, store, tmp_path):
+    shutil.copytree(records := store / "reference" / "records", again := tmp_path / "again")
+    published.write_records(unopened().run, again)
+    assert {path.name: path.read_bytes() for path in again.glob("*.*")} == {
+        path.name: path.read_bytes() for path in records.glob("*.*")
+    }
+
+
+def test_a_rename_that_is_accepted_computes_nothing(
+    unopened, save_edit, store, elsewhere, tmp_path, monkeypatch, computed
 ):
-    cells = definitions._cells
-
-    def edited(number, *more):
-        return [
-            (place, source.replace("[:, -1]", "[:, -2]"), tags)
-            for place, source, tags in cells(number, *more)
-        ]
-
-    monkeypatch.setattr(definitions, "_cells", lambda n, *more: (edited if n == "05" else cells)(n, *more))
-    monkeypatch.setattr(definitions, "_entries", cache(definitions._entries.__wrapped__))
-    shutil.copytree(elsewhere / "data", tmp_path / "data")
-    matching = lib.open_study("reference", tmp_path, data=elsewhere / "given").matching
-    assert "published" not in matching.trial("sif", matching.method("sif").but(alpha=0.001)).facts
-    assert "variant" in matching.label_of("sif") and matching.results("tfidf")[0].facts["published"]
-
-
-def test_publishing_the_copy_on_another_processor_keeps_the_precision(
-    elsewhere, store, tmp_path, monkeypatch
-):
-    stored = json.loads((store / "reference/records/index.json").read_text())["methods"]["tagging"]["linear"]
-    is_exact = stored["settings"]["precision"] == "float32"
-    monkeypatch.delenv("QUESTION_STUDY_PRECISION", raising=False)
-    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: is_exact)
-    study = lib.open_study("reference", tmp_path, data=elsewhere / "given")
-    study.tagging.results("linear")
-    assert published._methods(study, "tagging", lambda _: "")["linear"]["settings"] == stored["settings"]
+    monkeypatch.setattr(runs, "PUBLISHED", shutil.copytree(store, tmp_path / "published"))
+    before = packing.read_index(runs.records_of("reference"))["entries"]
+    save_edit("neighbour_shares", "shares_of_neighbours")
+    save_edit("knn-128", "knn-many")
+    renamed = {f"tagger knn-{k}": f"tagger knn-{k}" for k in (1, 4, 16)} | {
+        "tagger knn-many": "tagger knn-128"
+    }
+    changed = accepting.carry_over("reference", tmp_path, elsewhere / "given", renamed)
+    after = packing.read_index(runs.records_of("reference"))["entries"]
+    assert changed == len(after.keys() - before.keys()) > 4 and {*after.values()} == {*before.values()}
+    lesson = executed("02", unopened(), "my-svm")
+    assert lesson.tagging.table(*lesson.neighbours).index.tolist() == ["knn-1", "knn-4", "knn-16", "knn-many"]
+    assert computed == []
 
 
-def test_other_questions_are_refused(elsewhere, tmp_path):
+def test_only_equal_predictions_are_accepted():
+    step = accepting.Step
+    before = {"1": step("a", "x", []), "2": step("b", "y", []), "3": step("c", "z", [])}
+    after = {
+        "1": step("a", "x", []),
+        "4": step("b", "y", []),
+        "5": step("d", "z", []),
+        "6": step("new", "n", []),
+    }
+    assert accepting.same_steps(before, after) == {"b": "b", "d": "c"}
+    for key, name in (("1", "a"), ("4", "b")):
+        with pytest.raises(lib.StudyError, match=f"predictions of {name} differ"):
+            accepting.same_steps(before, after | {key: step(name, "other", [])})
+
+
+@pytest.mark.parametrize("change", ["a question less", "two tags swapped"])
+def test_other_questions_or_labels_are_refused(elsewhere, tmp_path, change):
     data = shutil.copytree(SAMPLE, tmp_path / "given")
-    pd.read_csv(SAMPLE / "Questions.csv")[1:].to_csv(data / "Questions.csv", index=False)
+    if change == "a question less":
+        pd.read_csv(SAMPLE / "Questions.csv")[1:].to_csv(data / "Questions.csv", index=False)
+    else:
+        tags = pd.read_csv(SAMPLE / "Tags.csv")
+        tags.replace({"Tag": {"python": "java", "java": "python"}}).to_csv(data / "Tags.csv", index=False)
     with pytest.raises(lib.StudyError, match="other questions than the published run's"):
         lib.open_study("reference", tmp_path, data=data)
 
@@ -153,7 +231,7 @@ def test_the_nearest_workspace_above_the_notebook_comes_first(workspace, tmp_pat
 
     (path := workspace / "own" / "look.ipynb").parent.mkdir()
     cell = nbformat.v4.new_code_cell(
-        "from question_study.runs import opening as o; print(o.find_workspace(None, o._notebook()))"
+        "from question_study import opening as o; print(o.find_workspace(None, o._notebook()))"
     )
     notebooks.write(path, nbformat.v4.new_notebook(cells=[cell]))
     notebooks.write_kernel(tmp_path / "kernels", {})

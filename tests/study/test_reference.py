@@ -1,18 +1,21 @@
 """The committed reference run, and the pages that quote it."""
 
-import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from expected import ADVICE
 from taught import defined
 
-from lib import pieces, records
+import lib
+from lib import code, definitions, pieces, records
+from lib.store import Folder, Store
 from question_study.files import crawl
-from question_study.runs import notebooks
-from question_study.runs.run import CHECKOUT, STORED_PIECES, Run, records_of
-from question_study.sharing import experiments, findings, publish, published
+from question_study.runs import manifest, notebooks, packing
+from question_study.runs.packages import PACKAGES
+from question_study.runs.run import CHECKOUT, STORED_PIECES, records_of
+from question_study.sharing import findings, publish
 
 REFERENCE = CHECKOUT / "results" / "reference"
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
@@ -64,17 +67,22 @@ def test_the_reference_run_has_every_claim_and_real_data():
     )
 
 
-def test_the_published_records_are_small_and_were_made_by_todays_cells():
-    index = json.loads((records_of("reference") / "index.json").read_text())
-    assert not published.edited(Run(CHECKOUT, "reference", "laptop", {}, "real", {})), "publish a new run"
-    assert index["experiments"].keys() == {"01", "02", "03", "05", "06", "10"}
-    assert all(experiments.is_current(n, step) for n, steps in index["experiments"].items() for step in steps)
-    assert sum(path.stat().st_size for path in records_of("reference").parent.rglob("*.*")) < 15e6
+def test_the_code_that_computes_is_accepted():
+    for package, digest in manifest.digests().items():
+        assert digest == code.accepted()["code"][package][-1], ADVICE
+    assert lib.__version__ in code.accepted()["versions"]
 
 
-def test_the_pieces_records_were_made_by_todays_cells():
-    listed = json.loads((records_of("thorough") / "index.json").read_text())["experiments"]
-    assert listed and all(experiments.is_current(n, step) for n, steps in listed.items() for step in steps)
+@pytest.mark.parametrize(
+    ("name", "numbers"), [("reference", "01 02 03 05 06 08 10"), ("thorough", "11 12 13 14")]
+)
+def test_every_published_record_is_served_and_they_are_small(name, numbers):
+    index, layer = packing.read_index(folder := records_of(name)), packing.Published(folder)
+    store = Store(Folder(folder / "nothing"), packages=PACKAGES, received=[layer], any_precision=True)
+    assert all(map(store.get, index["entries"])) and [*index["notebooks"]] == numbers.split()
+    assert all([*index["methods"][task]] == definitions.names(task) for task in index["methods"])
+    assert {path.stem for path in folder.glob("*.npz")} == {*index["entries"].values(), "ids"}
+    assert sum(path.stat().st_size for path in folder.parent.rglob("*.*")) < 15e6
 
 
 def test_the_published_records_hold_numbers_only_for_the_listed_questions():

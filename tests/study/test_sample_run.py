@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from expected import assert_as_expected
 from PIL import Image
 from safetensors.numpy import load_file, save
-from taught import defined
+from taught import defined, executed
 
 import lib
-from lib import definitions
 from lib.display import inline
 from question_study.cli.main import main
 from question_study.runs import manifest, notebooks, report
 from question_study.runs.run import CHECKOUT, SAMPLE, stored_run
-from question_study.sharing import publish
+from question_study.sharing import accepting, publish
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
@@ -84,6 +84,14 @@ def test_all_twelve_claims_have_a_verdict_and_glove_is_not_faked(results):
     assert page.count(answer) >= 4 and "has not yet judged" not in page  # the top, 02, and twice in 08
 
 
+def test_the_sample_has_the_expected_keys_and_predictions(workspace):
+    used = manifest.read(workspace / "results" / "sample")["steps"]
+    steps = accepting.steps_in(workspace).items()
+    assert_as_expected(
+        "lessons", {key: step for key, step in steps if any(key[:16] in name for name in used)}
+    )
+
+
 def test_a_second_run_computes_nothing(workspace, command):
     before = {path: path.stat().st_mtime_ns for path in workspace.glob("data/cache/*/entry.json")}
     scores = (workspace / "results" / "sample" / "tagging.csv").read_text()
@@ -93,7 +101,7 @@ def test_a_second_run_computes_nothing(workspace, command):
 
 
 def test_no_method_was_trained_twice_under_two_keys(workspace):
-    steps = [name[:-17] for name in manifest.read(workspace / "results" / "sample")["steps"]]
+    steps = [name[:-26] for name in manifest.read(workspace / "results" / "sample")["steps"]]
     trained = [
         name
         for name in steps
@@ -242,6 +250,7 @@ def test_papermill_sets_a_parameter_and_the_variants_leave_the_run_alone(workspa
     assert "lstm-max (variant: width=8)" in (tmp_path / "out.ipynb").read_text("utf-8") and files() == before
     computed = [path.name for path in set(workspace.glob("data/cache/tagger-*/")) - entries]
     assert len(computed) == 9 and all(name.startswith("tagger-lstm") for name in computed)
+    lib.open_study(workspace=workspace).tagging.forget()
 
 
 @pytest.fixture(scope="module")
@@ -272,10 +281,10 @@ def test_an_export_serves_a_processor_with_another_precision(
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: made_in == "float32")
     assert main(["cache", "import", str(export), f"--workspace={tmp_path}"]) == 0
     study = lib.open_study(workspace=tmp_path)
-    assert study.cache.precision() != made_in
-    swept = definitions.execute("06", study, True).module.trials.values()
-    assert {trial.facts["precision"] for trial in swept} == {made_in}
-    assert study.tagging.results("bert")[0].facts["precision"] == made_in
+    assert study.store.precision() != made_in
+    swept = executed("06", study, "families = ").trials.values()
+    assert {trial.metadata["precision"] for trial in swept} == {made_in}
+    assert study.tagging.results("bert")[0].metadata["precision"] == made_in
 
 
 def test_an_export_never_replaces_a_folder(workspace, tmp_path):
@@ -320,6 +329,7 @@ def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path, m
     monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
     monkeypatch.setattr(publish.published, "write_records", lambda *_: 0)  # test_published.py has those
     shutil.copytree(CHECKOUT / "notebooks", tmp_path / "notebooks")
+    (tmp_path / "results" / "reference").mkdir(parents=True)
     (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\n")
     publish.publish(run, tmp_path)
     readme, lesson = (

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lib import TooLittleData
-from lib.cache import current
+from lib.context import current
 from lib.data import Pairs
 from lib.matching import detection
 from lib.matching.search import NOTHING, Hits, Matcher, cosine_search
@@ -44,7 +44,7 @@ class Candidates(NamedTuple):
     places: tuple[np.ndarray, np.ndarray]  # rows and ranks
     texts: list[Texts]
     cosines: np.ndarray
-    surroundings: np.ndarray
+    shared_neighbours: np.ndarray
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Detector(Matcher):
     with_neighbours: bool = True
     seed: int = 0
 
-    needs_alike_splits = True
+    uses_cluster_splits = True
     floor = NEAR  # under this cosine, the cosine alone gives the probability,
     slope, intercept = 20.0, -17.0  # by these log-odds
     threshold = group_cut = 0.5
@@ -227,7 +227,9 @@ class Detector(Matcher):
             part = pairs[start : start + 2048]
             wording += [self.wording(*pair) for pair in part]
             edits += [*self.edits.of(part)]
-        return np.column_stack([found.cosines, wording, edits, found.surroundings * self.with_neighbours])
+        return np.column_stack(
+            [found.cosines, wording, edits, found.shared_neighbours * self.with_neighbours]
+        )
 
     def _log_odds(self, found: Candidates, features: np.ndarray | None = None) -> np.ndarray:
         by_cosine = self.slope * found.cosines + self.intercept
@@ -248,7 +250,7 @@ class Detector(Matcher):
             log_odds[unsure] += self.trust * (both @ self.joining[:-1] + self.joining[-1] - log_odds[unsure])
         return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), LEAST))
 
-    def keep(self, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         about = {
             "encoder": self.first.model,
             "with_neighbours": self.with_neighbours,
@@ -266,7 +268,7 @@ class Detector(Matcher):
             }
         DETECTOR.write(folder / "detector", about | {name: getattr(self, name) for name in NUMBERS}, arrays)
 
-    def restore(self, folder: Path) -> Self | None:
+    def load(self, folder: Path) -> Self | None:
         if not (folder / "detector").is_dir():
             return None
         with DETECTOR.opened(folder / "detector") as (about, arrays):
@@ -276,10 +278,10 @@ class Detector(Matcher):
             if weights := {name[7:]: each for name, each in arrays.items() if name.startswith("reader.")}:
                 self.reader = self.reader or PairReader(self.first.encoder, 0)
                 self.reader.weights = weights
-            self._restore_wording(about, arrays)
+            self._load_wording(about, arrays)
         return self
 
-    def _restore_wording(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def _load_wording(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self.wording, self.with_neighbours, self.joining = (
             WordingFeatures(()),
             about["with_neighbours"],

@@ -13,10 +13,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lib.cache import current, device
+from lib.context import current, device
 from lib.encoders import FEW, Pretrained
+from lib.matching.embeddings import VectorStore
 from lib.matching.search import unit_rows
-from lib.matching.store import VectorStore
 from lib.method import Method
 from question_study.models.features import overlap, wording
 from question_study.models.light import is_plain, light_encoder
@@ -79,7 +79,7 @@ class PairReader(Method):
         from lib.training import predict
 
         learned = [zlib.crc32(self.weights[name].tobytes()) for name in sorted(self.weights)]
-        folder = context.cache and context.cache.shared_folder(
+        folder = context.store and context.store.shared_folder(
             "embeddings", precision_on(device()), PairReader, self.encoder, learned
         )
         found = (store := VectorStore(folder and folder / "pairs.db")).get(distinct)

@@ -9,9 +9,9 @@ from filelock import Timeout
 from lib import StudyError, records, storage
 from lib.display import duration
 from question_study.files import downloads, models
-from question_study.runs import forecast, manifest, notebooks, own, summary
+from question_study.runs import forecast, notebooks, own, summary
 from question_study.runs.planning import Plan
-from question_study.runs.run import Run, choose_device, models_of
+from question_study.runs.run import choose_device, models_of
 
 
 def dry_run(plan: Plan, only: str | None) -> None:
@@ -36,17 +36,9 @@ def _chosen(plan: Plan, only: str | None) -> tuple[list[Path], list[Path]]:
     return notebooks.select(rest, plan.tasks, plan.profile), mine
 
 
-def prepared(plan: Plan) -> Run:
-    from question_study.sharing import published
-
-    request = plan.request
-    if request.is_published:
-        return published.opened(request.workspace, str(request.name), request.data, request.device)
-    return plan.prepare()
-
-
 def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
-    from question_study.runs import beginning, keeping, report, schedule  # slow, and a dry run needs none
+    from question_study.opening import prepared  # these are slow to import, and a dry run needs none
+    from question_study.runs import beginning, keeping, manifest, report, schedule
 
     (chosen, mine), device = _chosen(plan, only), choose_device(plan.request.device)
     if plan.profile in ("thorough", "paper") and not plan.request.is_published:

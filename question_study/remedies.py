@@ -3,8 +3,7 @@
 import shlex
 from pathlib import Path
 
-from lib import __version__, storage
-from question_study.runs.run import PUBLISHED, PUBLISHED_RUNS
+from lib import code, storage
 
 MADE_BY = {"tagger": ("questions", "04"), "matcher": ("pairs", "05"), "detector": ("pairs", "10")}
 
@@ -12,20 +11,20 @@ MADE_BY = {"tagger": ("questions", "04"), "matcher": ("pairs", "05"), "detector"
 def making_again(model: Path) -> str:
     """The command that made this folder of a run, as a sentence."""
     run, name = storage.read_json(model.parent / "run.json"), model.parent.name
-    if model.is_relative_to(PUBLISHED / "reference"):
+    if model.parent.parent.name == "records":
         return "It is part of question-study, so install that again."
     if not (run and model.name in MADE_BY):
         return "It belongs to no run here, so copy it again from where it was made."
     source, notebook = MADE_BY[model.name]
     given = run["sources"].get(source, {})
-    if name.removesuffix("-copy") in PUBLISHED_RUNS and name.endswith("-copy"):
+    if (model.parent / "copy-of.json").exists():
         method = {"tagger": "best", "matcher": "matching:best", "detector": "best-detector"}[model.name]
         command = ["train", method, "--name", name.removesuffix("-copy")]
     elif not all(each["path"] for each in run["sources"].values()):
         command = ["cache", "import", "FILE", "--name", name]
     elif run["origin"] != "own" or (model.parent / "notebooks").is_dir():
         versions = storage.read_json(model.parent / "manifest.json", {}).get("versions", {})
-        is_ours = versions.get("question-study") == __version__
+        is_ours = versions.get("question-study") in code.accepted()["versions"]
         command = ["run", "--name", name, *["--only", notebook] * is_ours]
     else:
         hints, settings = given.get("hints", {}), run["settings"]

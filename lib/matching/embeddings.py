@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lib.cache import current, release_memory
+from lib.context import current, release_memory
 
 
 @dataclass

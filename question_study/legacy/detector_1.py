@@ -34,12 +34,12 @@ class FirstDetector(Detector):
                 cosines = hits.scores[row, others]
                 meaning = meaning_features(cosines, self.first.corpus[hits.positions[row, others]])
                 seen.append([*meaning[others == rank][0], *cosines[[min(1, len(others) - 1), -1]]])
-            yield found._replace(surroundings=np.array(seen))
+            yield found._replace(shared_neighbours=np.array(seen))
 
     def _features(self, found: Candidates) -> np.ndarray:
         read = self.reader(found.texts) if self.reader else np.zeros(len(found.texts))
         wording = [self.wording(*pair) for pair in found.texts]
-        return np.column_stack([found.surroundings, wording, self.edits.of(found.texts), read])
+        return np.column_stack([found.shared_neighbours, wording, self.edits.of(found.texts), read])
 
-    def _restore_wording(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def _load_wording(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self.edits.weights = arrays["edits"]

@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
 
 
 @dataclass
-class Joined(Tagger):
+class Ensemble(Tagger):
     """With `stacked`, a small network rescores the likeliest tags, if that does better on held-out folds."""
 
     neural: Any
@@ -45,7 +45,7 @@ class Joined(Tagger):
 
     def fit(self, train: Questions, validation: Questions | None = None) -> Self:
         train, validation = with_validation(train, validation)
-        self.tags, self.company = train.tags, stacking.company(train.labels)
+        self.tags, self.cooccurrence = train.tags, stacking.cooccurrence(train.labels)
         self.history_ = self.neural.fit(train, validation).history_
         self.linear.fit(train, validation)
         # Rounded to half precision before any scoring, so that a saved copy is half the size and still exact.
@@ -63,23 +63,23 @@ class Joined(Tagger):
         prior = np.broadcast_to(self.linear.bias, neural.shape)
         log_odds = np.stack([neural, self.linear.logits(questions), prior], axis=-1)
         return Evidence(
-            log_odds, *stacking.features(log_odds, self.company, stacking.named(questions, self.tags))
+            log_odds, *stacking.features(log_odds, self.cooccurrence, stacking.named(questions, self.tags))
         )
 
     def probabilities(self, questions: Questions) -> np.ndarray:
         return self._joined(self.evidence(questions))
 
     def _learn_joining(self, evidence: Evidence, labels: np.ndarray, stacked: bool) -> None:
-        self.weights, self.second_look = fit_logistic(evidence.log_odds, labels), None
+        self.weights, self.stacker = fit_logistic(evidence.log_odds, labels), None
         truth = np.take_along_axis(labels, evidence.likeliest, 1).ravel()
         if stacked and truth.any() and not truth.all():
             features = evidence.features.reshape(len(truth), -1)
-            self.second_look = SmallNetwork.fit(features, truth, 16, self.linear.seed)
+            self.stacker = SmallNetwork.fit(features, truth, 16, self.linear.seed)
 
     def _joined(self, evidence: Evidence) -> np.ndarray:
         joined = apply_logistic(evidence.log_odds, self.weights)
-        if self.second_look:
-            rescored = np.minimum(expit(self.second_look.log_odds(evidence.features)), np.float32(1 - 1e-7))
+        if self.stacker:
+            rescored = np.minimum(expit(self.stacker.log_odds(evidence.features)), np.float32(1 - 1e-7))
             np.put_along_axis(joined, evidence.likeliest, rescored, 1)
         return joined
 
@@ -92,17 +92,17 @@ class Joined(Tagger):
             found[held_out] = self._joined(evidence.of(held_out))
         return found
 
-    def keep(self, folder: Path, even_if_large: bool) -> None:
-        if type(self) is Joined and saved.can_hold(self.neural, self.linear):
+    def save(self, folder: Path, even_if_large: bool) -> None:
+        if type(self) is Ensemble and saved.can_hold(self.neural, self.linear):
             saved.write(
                 folder / "tagger", saved.Parts(*(getattr(self, name) for name in saved.Parts._fields))
             )
 
-    def restore(self, folder: Path, train: Questions) -> Self | None:
-        return self.load(folder / "tagger") if (folder / "tagger").is_dir() else None
+    def load(self, folder: Path, train: Questions) -> Self | None:
+        return self.from_folder(folder / "tagger") if (folder / "tagger").is_dir() else None
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def from_folder(cls, folder: Path) -> Self:
         parts = saved.read(folder)
         tagger = cls(parts.neural, parts.linear)
         tagger.__dict__.update(parts._asdict())

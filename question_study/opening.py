@@ -1,4 +1,4 @@
-"""`open_study`: from a run's name to a `Study`, whichever version made the run."""
+"""From a run's name to a run that is ready, whichever version made it, and `open_study`."""
 
 import os
 import sys
@@ -9,15 +9,16 @@ from pathlib import Path
 
 import psutil
 
-from lib import StudyError, definitions, display
+from lib import StudyError, definitions, display, records
 from lib.study import Study
-from question_study.runs import manifest
+from question_study.legacy.runs import bring_up_to_date
+from question_study.runs import manifest, originals, steps
 from question_study.runs.inputs import study_of
 from question_study.runs.planning import Plan, Request, is_published
 from question_study.runs.run import Run, find_run, find_workspace, name_meant
 from question_study.runs.settings import RunSettings
 from question_study.runs.status import under_runner
-from question_study.sharing import published, upgrade
+from question_study.sharing import published
 
 
 def open_study(
@@ -38,17 +39,32 @@ def open_study(
         run = Plan(Request(folder)).prepare(say)
         run.save()
     display.configure()
-    if manifest.read(run.folder).get("identity") not in (None, manifest.identity(study_of(run))):
+    if not manifest.has_same_data(run):
         raise StudyError(
             f"The data of {run.name} has changed since it ran, and its tables would mix the two. "
             f"`question-study run --name {run.name} --only 01` starts them afresh."
         )
-    upgrade.bring_up_to_date(run)
+    bring_up_to_date(run)
     run.settings = RunSettings(run.settings)
     if under_runner():
-        return study_of(run, partial(manifest.note_step, run), is_running=True)
+        study = study_of(run, manifest.noting_steps(run), writes_results=True)
+        study.on_result = steps.note
+        return study
     say(f"Opened the {'published ' * run.is_published}run {run.name} in the workspace {folder}.")
-    return study_of(run)
+    for path in run.missing_files():
+        say(f"{path} is no longer there, so the run uses what it read from that file earlier.")
+    study = study_of(run)
+    if not records.path(run.folder).exists():
+        originals.add(originals.describe(study))
+    return study
+
+
+def prepared(plan: Plan) -> Run:
+    request = plan.request
+    if request.is_published:
+        return published.opened(request.workspace, str(request.name), request.data, request.device)
+    bring_up_to_date(run := plan.prepare())
+    return run
 
 
 def existing_run(

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lib.data import splits_digest
 from question_study.files.readers import read_qids, reading_with
-from question_study.runs import run
+from question_study.runs import packing, run
 
 if TYPE_CHECKING:
     from question_study.runs.inputs import Inputs
@@ -31,8 +32,10 @@ def of(inputs: Inputs, task: str) -> dict[str, np.ndarray]:
 
 
 def are_in(folder: Path, inputs: Inputs, task: str) -> bool:
-    """Whether a task's splits are those of the records in `folder`."""
+    """Whether a task's splits have the ids and the labels of the records in `folder`."""
     if not ((folder / FILE).exists() and Path(inputs.source(run.TASK_INPUTS[task]).path).is_file()):
+        return False
+    if packing.read_index(folder)["splits"].get(task) != splits_digest(inputs.splits(task)):
         return False
     with np.load(folder / FILE) as stored:
         return all(np.array_equal(stored.get(name), ids) for name, ids in of(inputs, task).items())

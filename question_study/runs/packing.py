@@ -1,0 +1,141 @@
+"""An entry as small published files, and the store's layer that reads them.
+
+NAME.json has an entry's metadata, NAME.npz its predictions, and `index.json` its key.
+"""
+
+import io
+import json
+import shutil
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lib import StudyError, storage
+from lib.matching.protocols import PROTOCOLS
+from lib.records import Result
+from lib.store import Entry, read_arrays
+from lib.study import Study
+
+FORMAT_VERSION = 2
+INDEX = "index.json"
+KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and as many again if they have this probability
+JUDGE = "matcher judge"  # the one step whose weights are published
+
+
+def blank_index() -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "splits": {}, "methods": {}, "notebooks": {}, "entries": {}}
+
+
+def read_index(folder: Path) -> dict[str, Any]:
+    index = storage.read_json(folder / INDEX, blank_index())
+    if index["format_version"] != FORMAT_VERSION:
+        raise StudyError(
+            f"{folder} was written by another version of question-study. Install the whole of one."
+        )
+    return index
+
+
+class PublishedEntry(Entry):
+    """Its `folder` names its files, and exists only if it has weights."""
+
+    @property
+    def has_weights(self) -> bool:
+        return self.folder.is_dir()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        stored = read_arrays(self.folder.with_suffix(".npz"))
+        arrays = {name: each.astype("f4") if each.dtype == "f2" else each for name, each in stored.items()}
+        for split in ("validation", "test") if self.metadata["kind"] == "probabilities" else ():
+            if f"{split}_rest" in arrays:
+                arrays[split] = _filled(
+                    *(arrays.pop(f"{split}_{part}") for part in ("kept", "values", "rest"))
+                )
+        return arrays
+
+
+@dataclass
+class Published:
+    folder: Path
+    _read: dict[str, Entry] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        return read_index(self.folder)["entries"]
+
+    def find(self, key: str) -> Iterable[Entry]:
+        if key in self.files and key not in self._read:
+            source = self.folder / self.files[key]
+            self._read[key] = PublishedEntry(
+                source, json.loads(source.with_suffix(".json").read_bytes()) | {"key": key}
+            )
+        return [self._read[key]] if key in self._read else []
+
+
+def pack(study: Study, entry: Entry, target: Path, only_hits: bool = False) -> None:
+    """With `only_hits`, a matcher keeps which of its results were right, and not what they were."""
+    if isinstance(entry, PublishedEntry):
+        for suffix in (".json", ".npz"):
+            shutil.copy(entry.folder.with_suffix(suffix), target.with_suffix(suffix))
+        if entry.has_weights:
+            shutil.copytree(entry.folder, target)
+        return
+    kind = next(
+        name for name in ("probabilities", "hits", "arrays") if f"{name}.npz" in entry.metadata["files"]
+    )
+    result = Result("", 0, entry.arrays, {})
+    arrays = result.predictions
+    if kind == "probabilities":
+        splits = [split for split in ("validation", "test") if split in arrays]
+        arrays = {f"{split}_losses": study.tagging.losses(result, split) for split in splits}
+        arrays |= {
+            f"{s}_{part}": kept for s in splits for part, kept in _likeliest(result.predictions[s]).items()
+        }
+    elif entry.metadata.get("uses_cluster_splits"):  # notebook 10 has its results, as steps of its own
+        arrays = {}
+    elif kind == "hits" and only_hits:
+        judged = ((split, protocol) for split in entry.metadata["searching"] for protocol in PROTOCOLS)
+        arrays = {
+            f"{s}_{protocol}": study.matching.judged(result, s, protocol).relevant for s, protocol in judged
+        }
+    elif kind == "hits":
+        arrays = {
+            name: each.astype("f2") if name.endswith("_scores") else each for name, each in arrays.items()
+        }
+    if any(each.dtype.kind not in "biuf" for each in arrays.values()):
+        raise StudyError(f"The step {entry.metadata['step']} holds text, which is never published.")
+    save_arrays(target.with_suffix(".npz"), arrays)
+    metadata = {
+        key: value for key, value in entry.metadata.items() if key not in ("files", "checksum", "key")
+    }
+    metadata |= {"kind": kind} | ({"only_hits": True} if kind == "hits" and only_hits else {})
+    storage.write_text(target.with_suffix(".json"), json.dumps(metadata) + "\n")
+    for model in entry.folder.glob("*/") if entry.metadata["step"] == JUDGE else ():
+        shutil.copytree(model, target / model.name)
+
+
+def _likeliest(probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    """The other tags of a question get their mean, which is never above the highest of them."""
+    rank = np.argsort(np.argsort(-probabilities, kind="stable"))
+    kept = (rank < KEPT_TAGS) | ((rank < 2 * KEPT_TAGS) & (probabilities >= KEPT_FROM))
+    others = np.ma.masked_array(probabilities, kept)
+    rest = np.minimum(others.mean(axis=1, dtype=float), others.max(axis=1)).filled(0)
+    return {"kept": kept, "values": probabilities[kept], "rest": rest.astype(probabilities.dtype)}
+
+
+def _filled(kept: np.ndarray, values: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    probabilities = np.repeat(rest[:, None], kept.shape[1], axis=1)
+    probabilities[kept] = values
+    return probabilities
+
+
+def save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """As `np.savez_compressed`, but with LZMA, and with no date, so that equal arrays give equal bytes."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            np.save(content := io.BytesIO(), array, allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), content.getvalue(), zipfile.ZIP_LZMA)
