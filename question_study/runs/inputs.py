@@ -97,7 +97,8 @@ class Inputs:
     def _step(self, name: str, depends_on: tuple[str, ...], work: Callable[..., Any], *inputs: Any) -> Entry:
         """A run's imported inputs serve by their names while they fit the settings, as it may lack their files."""
         if all(self.settings[setting] == self.run.settings[setting] for setting in depends_on):
-            for entry in Folder(self.run.folder / IMPORTED_ENTRIES).matching(f"{slug(name)}-*"):
+            imported = (layer for layer in self.store.received if isinstance(layer, Folder))
+            for entry in (entry for layer in imported for entry in layer.matching(f"{slug(name)}-*")):
                 if entry.metadata["step"] == name:
                     self.store.on_use(entry)
                     return entry

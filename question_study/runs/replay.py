@@ -10,7 +10,7 @@ from typing import Any
 
 from IPython.utils.capture import capture_output
 
-from lib import definitions, storage
+from lib import StudyError, definitions, storage
 from lib.store import Entry
 from question_study.runs.inputs import study_of
 from question_study.runs.run import IMPORTED_ENTRIES, TASK_INPUTS, Run
@@ -55,7 +55,10 @@ def replay(
         )
         study = study_of(scratch)
         study.store.received, study.step = study_of(run).store.received, step
-        with suppress(Unknown), capture_output():
+        ends = (
+            (Unknown,) if may_compute else (Unknown, StudyError)
+        )  # such as a model that can't be downloaded
+        with suppress(*ends), capture_output():
             definitions.execute(notebook.name[:2], cells, study, runs_methods=True)
     finally:
         for folder in (scratch.folder, scratch.figures):

@@ -5,6 +5,7 @@ import shutil
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -112,7 +113,7 @@ def test_a_saved_edit_of_a_notebook_replaces_a_row_only_through_the_runner(
     assert opened().tagging.scores("linear").index.tolist() == ["linear", "linear (variant: epochs=1)"]
     assert recorded(study) == before
     beginning.begin(study.run, whole=False)
-    assert (tmp_path / "results/sample.previous/tagging.csv").read_bytes() == before["tagging.csv"]
+    assert Path(f"{study.run.folder}.previous", "tagging.csv").read_bytes() == before["tagging.csv"]
     monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
     assert opened().tagging.scores("linear").index.tolist() == ["linear"] and recorded(study) != before
     with pytest.raises(lib.StudyError, match="builds another linear than its `method` cells"):
@@ -174,7 +175,7 @@ def test_a_cell_magic_runs_and_a_helper_from_another_cell_needs_the_tag(opened, 
     save_edit("Linear(epochs=2,", "Linear(epochs=few(),", "def few():\n    return 7")
     with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'.*tagged `method`"):
         opened().tagging.method("linear")
-    assert opened().tagging.run("linear", Linear(epochs=7)).index.item().startswith("linear (variant")
+    assert opened().tagging.run("linear", Linear(epochs=8)).index.item().startswith("linear (variant")
 
 
 def test_a_variant_has_its_settings_and_its_paired_difference_and_is_never_taken_for_the_original(opened):
@@ -186,7 +187,7 @@ def test_a_variant_has_its_settings_and_its_paired_difference_and_is_never_taken
     assert table["against the original"].dropna().to_dict() == {label: difference}
     sentence = tagging.compare(label, "knn-1")
     assert sentence.startswith(f"`{label}`") and sentence.endswith(f"`knn-1`: {difference}.")
-    assert tagging.recall("knn-1 (original)").value == original.value != tagging.recall(label).value
+    assert tagging.recall("knn-1 (original)").low == original.low != tagging.recall(label).low
     assert tagging.best_of("knn-1") == tagging.trial("knn-1", tagging.method(label), size=99).label == label
     assert label in tagging.caption("knn-1")
     with pytest.raises(lib.StudyError, match="Only the predictions"):
@@ -212,7 +213,7 @@ def test_a_cleared_result_is_computed_again(opened):
     assert opened().tagging.run("mine", Linear(epochs=1))["train_seconds"].item() != first
 
 
-def test_an_edit_of_the_stop_list_keeps_the_finished_results(opened, monkeypatch, tmp_path):
+def test_an_edit_of_the_stop_list_keeps_the_finished_results(opened, monkeypatch):
     (study := opened()).tagging.scores("prior", "linear")
     before = recorded(study)["tagging.csv"]
     with monkeypatch.context() as edited:
@@ -221,7 +222,7 @@ def test_an_edit_of_the_stop_list_keeps_the_finished_results(opened, monkeypatch
     assert opened().tagging.label_of("linear") == "linear"
     monkeypatch.setattr(lib.text, "STOP_WORDS", lib.text.STOP_WORDS | {"zzz"})
     beginning.begin(study.run, whole=True)
-    assert (tmp_path / "results/sample.previous/tagging.csv").read_bytes() == before and not recorded(study)
+    assert Path(f"{study.run.folder}.previous", "tagging.csv").read_bytes() == before and not recorded(study)
 
 
 @pytest.mark.parametrize(

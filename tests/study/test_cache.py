@@ -69,7 +69,7 @@ def test_a_full_disk_leaves_earlier_files_whole_and_no_half_entry(tmp_path):
 def test_clear_takes_what_is_named_and_spares_what_is_being_built(tmp_path):
     cache = Store(Folder(tmp_path))
     for name in ("tagger a", "matcher a"):
-        cache.step(name, Counting(), 1)
+        cache.step(name, Counting(), name)
     (theirs := tmp_path / "tagger-of-another-project").mkdir()
     removed = []
     cache.step("tagger b", lambda folder: removed.extend(Store(Folder(tmp_path)).clear("tagger")))

@@ -152,8 +152,8 @@ def pythons():
 def test_keys_and_digests_are_the_same_on_every_python():
     """Python 3.11, 3.12 and 3.13 gave this key."""
     script = f"""
-import linecache, sys, types
-sys.modules["regex"] = types.ModuleType("regex")  # the other Pythons lack it
+import linecache, sys, unittest.mock
+sys.modules["regex"] = unittest.mock.Mock()  # the other Pythons lack it
 from lib import code, keys
 linecache.cache["<cell>"] = (0, None, {PORTABLE!r}.splitlines(True), "<cell>")
 exec(compile({PORTABLE!r}, "<cell>", "exec"))
@@ -163,7 +163,7 @@ print(keys.fingerprint(Net(width=8))[0][:16], code.LIB.digest())
         printed = subprocess.check_output(
             [python, "-c", script], text=True, cwd=Path(lib.__file__).parents[1]
         )
-        assert printed.split() == ["KEYHERE", code.LIB.digest()], python
+        assert printed.split() == ["c091225987b23370", code.LIB.digest()], python
 
 
 def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
