@@ -64,9 +64,10 @@ def execute(notebook: str, cells: list[Cell], study: Any, runs_methods: bool = F
                     exec(statement, scope)
             except Exception as error:
                 is_untagged = isinstance(error, NameError) and "method" in cell.tags
+                advice = " A cell that it needs must be tagged `method`." if is_untagged else ""
                 raise StudyError(
                     f"Notebook {notebook}, as it was last saved, fails in cell {cell.place}: {type(error).__name__}: "
-                    f"{str(error).rstrip('.')}.{' A cell that it needs must be tagged `method`.' if is_untagged else ''}"
+                    f"{str(error).rstrip('.')}.{advice}"
                 ) from error
             if "parameters" in cell.tags and not runs_methods:
                 scope.update(

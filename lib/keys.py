@@ -65,6 +65,8 @@ def syntax(node: Any) -> Any:
     if isinstance(node, ast.arg):
         return node.arg
     parts = {name: part for name, part in ast.iter_fields(node) if name != "returns"}
+    if isinstance(node, ast.JoinedStr):  # Python 3.12.1 leaves empty texts in an f-string
+        parts["values"] = [part for part in node.values if getattr(part, "value", None) != ""]
     return [
         type(node).__name__,
         {name: syntax(part) for name, part in parts.items() if part not in (None, [])},

@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -53,4 +54,5 @@ def test_two_processes_train_what_one_does_and_notebooks_find_it(tmp_path, rando
 
     Plan(Request(tmp_path / "two", profile="sample", vectors=vectors, changes=CHANGES)).prepare().save()
     request.getfixturevalue("no_training")
-    assert lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")[0].folder == two
+    (result,) = lib.open_study(workspace=tmp_path / "two").tagging.results("dense-pooled")
+    assert result.metadata["training"] == json.loads((two / "entry.json").read_text())["training"]

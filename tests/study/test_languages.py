@@ -11,8 +11,8 @@ from lib import plots
 from lib.encoders import Pretrained
 from question_study.cli.main import main
 from question_study.legacy import format_1
+from question_study.models import scripts
 from question_study.runs.preparation import draw_questions
-from question_study.serving import scripts
 
 CORPUS = [
     "ข้าวผัดใส่อะไรบ้าง",
