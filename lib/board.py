@@ -1,4 +1,4 @@
-"""A task's scoreboard: it runs methods through the store, and keeps their results under their names.
+"""A task's board runs methods through the store, and keeps their results under their names.
 
 When a run is made, it notes the key of each of the study's methods: that is the name's *original*. A result is served
 if its key is that of the method as it is now, and the code that made it is today's or an accepted one. A method with
@@ -8,8 +8,7 @@ any other key or code is a *variant*, which stands beside the original and never
 from __future__ import annotations
 
 import difflib
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,13 +18,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from lib import StudyError, TooLittleData, __version__, code, definitions, records, variants
+from lib import StudyError, TooLittleData, __version__, definitions, records, variants
 from lib.context import asked_precision
 from lib.data import LazyVectors, WordVectors, splits_digest
 from lib.definitions import MethodSpec
-from lib.display import compare, duration, say, with_model
 from lib.keys import Data, plain_digest
-from lib.method import is_estimator, model_of, parts
+from lib.method import is_estimator, model_of
 from lib.records import INSTALLED, Record, Result, RunResults
 from lib.stats import Estimate
 from lib.store import Entry
@@ -37,7 +35,6 @@ if TYPE_CHECKING:
 KEPT = (
     "training searching chosen history version commit machine precision device libraries uses_cluster_splits"
 )
-QUICK = 30  # seconds of training that nobody needs to be told about
 
 
 @dataclass(eq=False)
@@ -58,17 +55,13 @@ def metadata_of(entry: Entry) -> dict[str, Any]:
 
 class Board:
     name: str
-    quality_name: str
-    their_data: str
     saved_model: str  # what its steps are called
 
     def __init__(self, study: Study, standalone: str = "") -> None:
         """A `standalone` board is that of the piece with this number. It knows none of the study's methods."""
         self.study, self.inputs, self.store, self.folder = study, study.inputs, study.store, study.run.folder
         self.originals = RunResults(self.folder, self.name)
-        self.variants = RunResults(
-            self.folder / "variants" / standalone, self.name
-        )  # and the reader's methods
+        self.variants = RunResults(self.folder / "variants" / standalone, self.name)
         self.names = [] if standalone else definitions.names(self.name)  # the study's own methods
         self.own: list[str] = []  # the reader's
         self.seeds: dict[str, int] = {}  # for a method that gets another number than the setting's
@@ -144,14 +137,14 @@ class Board:
 
         A method of your own goes whole, so the next form that you run is its original.
         """
-        doomed = [*self.variants.records().values()]
-        if names:
-            labelled = [(name, *each) for name in names for each in self._labelled(name_in(name)).items()]
-            doomed = [
-                record
-                for name, label, record in labelled
-                if name in (label, record.name) and record in doomed
-            ]
+        tried = [*self.variants.records().values()]
+        named = [
+            record
+            for name in names
+            for label, record in self._labelled(name_in(name)).items()
+            if name in (label, record.name)
+        ]
+        doomed = [record for record in tried if record in named or not names]
         for record in doomed:
             self.variants.remove(record)
             self._entered.pop(record.name, None)
@@ -176,17 +169,6 @@ class Board:
                 print(self.skipped[name])
         return self._results[moment]
 
-    def shown(self, *names: str) -> dict[str, list[Result]]:
-        """Results by label: each method's original, and beside it every variant that was tried on these splits."""
-        found: dict[str, list[Result]] = {}
-        for name in names:
-            is_only_stored = name not in (*self.names, *self.own) and self._labelled(
-                name
-            )  # from an earlier kernel
-            now = [] if is_only_stored else self.results(name)
-            found |= self._stored(name) | {result.label: now for result in now}
-        return found
-
     def label_of(self, name: str) -> str:
         """The name, or the label that the method has as a variant."""
         if self._moment(name) not in self._results and self._is_original(name):  # which needs no training
@@ -197,80 +179,9 @@ class Board:
         """Those of `names` that could be run."""
         return [name for name in names if self.results(name)]
 
-    def with_weights(self, *names: str) -> list[str]:
-        """Those of `names` that can answer new questions now. It says what the others would take."""
-        seconds = {
-            name: self._first(name).metadata["training"]["cpu_seconds"]
-            for name in self.measured(*names)
-            if self.study.run.is_published and not self._weights(name)
-        }
-        if lacking := {name: took for name, took in seconds.items() if took > QUICK}:
-            arguments = " ".join(f"{self.name}:{name}" for name in lacking)
-            say(
-                f"The weights of {', '.join(f'`{name}`' for name in lacking)} are not published, so what needs them "
-                f"is left out here. `question-study train {arguments} --name {self.study.run.name}` trains them, in "
-                f"about {duration(sum(lacking.values()))} on one core. Then run this cell again."
-            )
-        return [name for name in self.measured(*names) if name not in lacking]
-
     def trained(self, name: str) -> Trained:
         """`fitted(name)` for `study.cached`, whose stored result then serves without the weights."""
         return Trained(self._steps(name)[0], partial(self.fitted, name))
-
-    def quality(self, name: str, split: str = "test") -> Estimate:
-        return (
-            self.estimate(found, split)
-            if (found := self.results(name))
-            else Estimate.missing(self.skipped[name])
-        )
-
-    def leaderboard(self, *names: str, split: str = "test") -> dict[str, Estimate]:
-        """The headline score of these methods, of their variants, and of the reader's own."""
-        shown = self.shown(*names, *self.own).items()
-        return {label: replace(self.estimate(found, split), model=found[0].model) for label, found in shown}
-
-    def differences(self, *names: str, split: str = "test") -> pd.DataFrame:
-        """For each row of a method that has variants: the settings that tell it apart, and its paired difference."""
-        rows = {}
-        for name in dict.fromkeys(map(name_in, names)):
-            labelled, shown = self._labelled(name), self._stored(name)
-            if len(shown) < 2:
-                continue
-            settings = variants.differing([labelled[label].settings for label in shown])
-            scored = [label for label in shown if any(row["split"] == split for row in shown[label][0].rows)]
-            scores = {label: self.estimate(shown[label], split) for label in scored}
-            for label, text in zip(shown, settings, strict=True):
-                is_paired = label != name and {label, name} <= {*scores}
-                rows[label] = [text or None, f"{scores[label] - scores[name]:+}" if is_paired else None]
-        return pd.DataFrame([*rows.values()], [*rows], ["settings", "against the original"])
-
-    def settings_of(self, name: str) -> dict[str, records.Listing]:
-        """The settings of a method's original and of each variant, by label."""
-        return {label: record.settings for label, record in self._labelled(name).items()}
-
-    def named(self, name: str) -> str:
-        """A method's label with its model, for a figure."""
-        return with_model(self.label_of(name), model_of(self.method(name)))
-
-    def history(self, *names: str) -> pd.DataFrame:
-        """The training loss as training went on, and at each check the validation scores."""
-        rows = [
-            {"method": label, "train_loss": np.nan} | row
-            for label, results in self.shown(*names).items()
-            for row in results[0].metadata["history"]
-        ]
-        return (
-            pd.DataFrame(rows)
-            if rows
-            else pd.DataFrame(columns=["method", "train_loss", "step", "epoch", "bce"])
-        )
-
-    def last_check(self, name: str) -> pd.Series:
-        """The end of one method's history: its step, its epoch and its validation scores."""
-        history = self._first(name).metadata["history"]
-        return pd.Series(
-            dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
-        )
 
     def trial(self, name: str, method: Any, **options: Any) -> Result:
         """Run a method through the store without entering it, as one point of a sweep."""
@@ -288,36 +199,6 @@ class Board:
         if self.study.run.is_published and self._is_original(name):
             self._install(name)
         return entries
-
-    def record(self, table: str, rows: pd.DataFrame) -> None:
-        """Add rows to a result file, but only those of the study's own methods, unedited."""
-        if self.study.settings == self.study.run.settings:
-            names = [
-                name for name in set(rows["method"]) if self._original(name) and self.label_of(name) == name
-            ]
-            rows = rows[rows["method"].isin(names)]
-            if "model" not in rows:
-                rows = rows.assign(model=rows["method"].map(lambda name: model_of(self.method(name))))
-            self._add_rows(table, rows.to_dict("records"))
-
-    def caption(
-        self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False
-    ) -> str:
-        """Says which data, vectors and models stand behind a figure of these methods, and which are variants."""
-        pieces = [part for name in names for part in parts(self._spec(name_in(name)).method)]
-        used = [part.name for part in pieces if isinstance(getattr(part, "name", None), str)]
-        used += [size for part in pieces for size in re.findall(r"\d+ x \d+ BiLSTM", model_of(part))]
-        results = [result for name in names if split for result in self.results(name)]
-        older = {result.metadata["version"] for result in results} - {*code.accepted()["versions"]}
-        edited = dict.fromkeys(result.label for result in results if result.label != name_in(result.label))
-        return (
-            f"Data: {self.label}{f', {split} split' if split else ''}."
-            + (f" Models: {', '.join(dict.fromkeys(used))}." if used else "")
-            + (f" Edited: {', '.join(edited)}." if edited else "")
-            + (" Intervals: 95% bootstrap." if intervals and split else "")
-            + (f" Stored results of question-study {', '.join(sorted(older))}." if older else "")
-            + (f" The report had {self.their_data}." if theirs else "")
-        )
 
     def describe(self, name: str) -> Record:
         """The record of a method as it is now, without results."""
@@ -343,40 +224,36 @@ class Board:
         return result
 
     def _resolve(self, name: str) -> list[Result]:
-        now = self.describe(name)
-        label, record = next(
-            (
-                (label, record)
-                for label, record in self._labelled(name).items()
-                if self.is_served(record, now)
-            ),
-            (None, None),
-        )
-        is_original = record is not None and record == self._original(name)
-        if self.study.writes_results and name in self.names and not is_original:
+        now, original = self.describe(name), self._original(name)
+        if original and self.is_served(original, now):
+            return self._original_results(original, now)
+        if not self.study.writes_results:
+            return self._variant_results(now)
+        if name in self.names:
             raise StudyError(
                 f"This notebook builds another {name} than its `method` cells do, or one that can't be cached. "
                 "Tag each cell that it depends on as `method`."
             )
-        may_replace = self.study.writes_results or not is_original
-        if (
-            record
-            and not (may_replace and self._was_cleared(record))
-            and (stored := self._load(record, str(label)))
-        ):
-            if is_original and self.study.writes_results:
-                self._install(name)  # in case the run's copy is damaged
-            return stored
-        results = self._computed(name)
-        if is_original:
-            self.originals.save(now, results)
+        return self._computed(name)
+
+    def _original_results(self, original: Record, now: Record) -> list[Result]:
+        """Only the runner replaces results that the run has."""
+        results = self._load(original, now.name)
+        if results and not self.study.writes_results:
+            return results
+        if not results or self._was_cleared(original):
+            self.originals.save(now, results := self._computed(now.name))
             self._add_rows(self.name, [row for result in results for row in result.rows])
-            self._install(name)
-        elif not self.study.writes_results:
-            self.variants.save(now := record or self._as_variant(now), results)
-            label, record = next(each for each in self._labelled(name).items() if each[1].id == now.id)
-            return self._load(record, label)
+        self._install(now.name)
         return results
+
+    def _variant_results(self, now: Record) -> list[Result]:
+        same = [record for record in self._labelled(now.name).values() if self.is_served(record, now)]
+        variant = same[0] if same else self._as_variant(now)
+        if self._was_cleared(variant) or not self._load(variant, now.name):
+            self.variants.save(variant, self._computed(now.name))
+        label, saved = next(each for each in self._labelled(now.name).items() if each[1].id == variant.id)
+        return self._load(saved, label)
 
     def _was_cleared(self, record: Record) -> bool:
         """`cache clear` asks for results to be computed again, but not for those of an earlier version."""
@@ -396,9 +273,7 @@ class Board:
             if name not in self.names:
                 self.study.on_result(title, entry)
         for row in (row for result in results for row in result.rows if len(results) > 1):
-            if (
-                row.get("protocol", "clusters") == "clusters"
-            ):  # the headline score gets an interval over seeds
+            if row.get("protocol", "clusters") == "clusters":  # the headline score's rows
                 pooled = self.estimate(results, row["split"])
                 row |= {"low_over_seeds": pooled.low, "high_over_seeds": pooled.high}
         return results
@@ -446,12 +321,6 @@ class Board:
             raise StudyError(f"Only the predictions of {label} are kept. Run it again, and ask for {name}.")
         return name
 
-    def _comparison(self, first: str, second: str, score: Callable[[str], Estimate]) -> str:
-        """Beside one of its own variants, a name means the original."""
-        if name_in(first) == name_in(second) and first != second:
-            first, second = (each + ORIGINAL if each == name_in(each) else each for each in (first, second))
-        return compare(self.label_of(first), self.label_of(second), score(first) - score(second))
-
     def _add_rows(self, table: str, rows: list[dict[str, Any]]) -> None:
         """Outside `question-study run`, only for methods that the table lacks."""
         if not self.study.writes_results:
@@ -459,22 +328,6 @@ class Board:
             rows = [row for row in rows if row["method"] not in present]
         if rows:
             records.add_rows(self.folder, table, rows)
-
-    def _scores(self, names: Iterable[str], split: str, by: list[str]) -> pd.DataFrame:
-        """Means over the seeds."""
-        results = [result for each in self.shown(*names).values() for result in each]
-        rows = [row | {"version": result.metadata["version"]} for result in results for row in result.rows]
-        if not (rows := [row for row in rows if row["split"] == split]):
-            return pd.DataFrame(columns=[*by, "model", "version"]).set_index(by)
-        grouped = pd.DataFrame(rows).groupby(by, sort=False)
-        means = grouped.mean(numeric_only=True).drop(columns="seed").assign(seeds=grouped.size())
-        return grouped[["model"]].first().join(means).join(grouped["version"].first())
-
-    def _marked(self, table: pd.DataFrame, versions: pd.Series, split: str) -> pd.DataFrame:
-        """A table to show: without empty columns, and saying how variants differ and what another version made."""
-        table = table.join(self.differences(*table.index, split=split))
-        table["made by version"] = versions.where(~versions.isin(code.accepted()["versions"]))
-        return table.dropna(axis=1, how="all")
 
     @property
     def _settings(self) -> str:

@@ -17,7 +17,7 @@ from lib.keys import OURS, plain_digest, syntax
 ACCEPTED = Path(__file__).with_name("accepted.json")
 # These keep and show results, and make none. So a change of colour doesn't train anything again.
 ONLY_KEEPING = "__main__ code definitions inputs keys pieces records storage store study variants"
-ONLY_SHOWING = "board claims display plots"
+ONLY_SHOWING = "board claims display plots scoreboard"
 Code = dict[str, str]  # a digest for each package that had a part in a result
 
 

@@ -13,12 +13,12 @@ import pandas as pd
 import torch
 
 from lib import StudyError, claims, definitions, pieces, records
-from lib.board import Board
 from lib.context import Context, using
 from lib.data import LazyVectors, WordVectors
 from lib.display import duration, say
 from lib.inputs import Inputs
 from lib.matching.board import MatchingBoard
+from lib.scoreboard import Scoreboard
 from lib.store import Entry, Store, save_arrays
 from lib.tagging.board import TaggingBoard
 
@@ -52,7 +52,7 @@ class Study:
         raise TypeError("it reads `study`, `tagging` or `matching`. Hand it what it needs as a setting")
 
     @property
-    def boards(self) -> list[Board]:
+    def boards(self) -> list[Scoreboard]:
         return [getattr(self, task) for task in self.run.tasks]
 
     @property

@@ -5,12 +5,12 @@ import seaborn as sns
 from tabulate import tabulate
 
 from lib import StudyError, plots, tidy
-from lib.board import Board
+from lib.scoreboard import Scoreboard
 
 FORMS = {"markdown": "pipe", "latex": "latex_booktabs"}
 
 
-def table(board: Board, *names: str, form: str = "markdown", split: str = "test") -> str:
+def table(board: Scoreboard, *names: str, form: str = "markdown", split: str = "test") -> str:
     """These methods and their variants, or with no names your own, each with its score and 95% interval."""
     if form not in FORMS:
         raise StudyError(f"The form is {form!r}, and must be {' or '.join(FORMS)}.")
@@ -32,7 +32,7 @@ def table(board: Board, *names: str, form: str = "markdown", split: str = "test"
     return tabulate(rows.to_numpy().tolist(), [*rows], FORMS[form], disable_numparse=True)
 
 
-def draw_sweep(board: Board, name: str, setting: str, split: str = "validation") -> None:
+def draw_sweep(board: Scoreboard, name: str, setting: str, split: str = "validation") -> None:
     """A method's score against one setting, over the variants that differ from its original in that alone."""
     points, shown = {}, board.shown(name)
     for label, results in shown.items():

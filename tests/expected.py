@@ -15,4 +15,5 @@ def assert_as_expected(run, steps):
     found = accepting.expected_of(steps)
     assert sorted(found) == sorted(expected), ADVICE
     for step, first in expected.items():  # processors round differently, and training magnifies that
-        assert found[step] == pytest.approx(first, abs=0.03, rel=0.03), step
+        ours, wanted = ([*map(float, scores.split())] for scores in (found[step], first))
+        assert ours == pytest.approx(wanted, abs=0.03, rel=0.03), step

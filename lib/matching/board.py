@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from lib import StudyError, reported
-from lib.board import Board
 from lib.data import Pairs
 from lib.matching import protocols
 from lib.matching.protocols import run_matcher, teach
 from lib.matching.search import Hits, Matcher
 from lib.records import KEYS, Result
+from lib.scoreboard import Scoreboard
 from lib.stats import Estimate, ratio
 from lib.store import Entry
 
@@ -23,7 +23,7 @@ MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
 SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("top1", "mrr")}
 
 
-class MatchingBoard(Board):
+class MatchingBoard(Scoreboard):
     name, quality_name, their_data = "matching", "top-1 accuracy under clusters", reported.MATCHING_DATA
     saved_model = "matcher"
 

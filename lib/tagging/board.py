@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from lib import StudyError, reported
-from lib.board import Board
 from lib.data import Questions
 from lib.method import is_estimator
 from lib.records import Result
+from lib.scoreboard import Scoreboard
 from lib.stats import Estimate, ratio
 from lib.tagging import metrics
 from lib.tagging.tagger import OverTexts, Tagger, run_tagger
@@ -21,7 +21,7 @@ from lib.variants import name_in
 SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
 
 
-class TaggingBoard(Board):
+class TaggingBoard(Scoreboard):
     name, quality_name, their_data = "tagging", "recall at 5", reported.TAGGING_DATA
     saved_model = "tagger"
 

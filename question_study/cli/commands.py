@@ -16,7 +16,7 @@ from question_study.cli.terminal import counted, print_table
 from question_study.runs.run import BANKING, CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
 
 if TYPE_CHECKING:
-    from lib.board import Board
+    from lib.scoreboard import Scoreboard
     from lib.store import Entry
     from lib.study import Study
     from question_study.runs.planning import Plan
@@ -60,7 +60,7 @@ def train(options: Namespace) -> None:
         print(f"Recorded in the run {run.name}.")
 
 
-def _say_beside_published(board: Board, name: str, entries: dict[int, Entry]) -> None:
+def _say_beside_published(board: Scoreboard, name: str, entries: dict[int, Entry]) -> None:
     trained = [board.scored(name, seed, board.method(name), entry) for seed, entry in entries.items()]
     record = board.originals.records().get(name)
     if not (record and trained[0].rows and (published := board.originals.load(record, name))):
@@ -174,7 +174,7 @@ def publish(options: Namespace) -> None:
     print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.", flush=True)
     if accepting.has_new_results(CHECKOUT):
         print("Running the sample, for the predictions that the tests expect.", flush=True)
-        accepting.note_expected(CHECKOUT)
+        accepting.note_expected(CHECKOUT, chosen.profile)
 
 
 def cache(options: Namespace) -> None:

@@ -2,14 +2,14 @@
 
 import hashlib
 import io
-import json
 import os
 import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -151,18 +151,17 @@ def carry_over(name: str, workspace: Path, data: Path | None, renamed: dict[str,
     return len(used - files.keys())
 
 
-def expected_of(steps: dict[str, Step]) -> dict[str, Any]:
-    return {f"{step.name} {key[:12]}": step.first for key, step in steps.items()}
+def expected_of(steps: dict[str, Step]) -> dict[str, str]:
+    return dict(
+        sorted((f"{step.name} {key[:12]}", " ".join(map(str, step.first))) for key, step in steps.items())
+    )
 
 
 def write_expected(checkout: Path, runs: dict[str, dict[str, Step]]) -> None:
-    """A line for each step, so that a diff shows which have changed."""
-    parts = (
-        f'"{run}": {{\n'
-        + ",\n".join(f" {json.dumps(step)}: {first}" for step, first in sorted(expected_of(steps).items()))
-        for run, steps in runs.items()
-    )
-    storage.write_text(checkout / EXPECTED, "{" + "\n},\n".join(parts) + "\n}}\n")
+    expected = storage.read_json(checkout / EXPECTED, {}) | {
+        run: expected_of(steps) for run, steps in runs.items()
+    }
+    storage.write_json(checkout / EXPECTED, expected)
 
 
 def has_new_results(checkout: Path) -> bool:
@@ -171,9 +170,11 @@ def has_new_results(checkout: Path) -> bool:
     return bool(subprocess.run(command, cwd=checkout, capture_output=True, check=False).stdout)
 
 
-def note_expected(checkout: Path) -> None:
+def note_expected(checkout: Path, profile: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        write_expected(checkout, _run_sample(checkout, Path(scratch)))
+        write_expected(
+            checkout, _run_sample(checkout, Path(scratch), ["pieces" if profile == "thorough" else "lessons"])
+        )
 
 
 def _extract_before(checkout: Path, folder: Path) -> str:
@@ -192,14 +193,23 @@ def _extract_before(checkout: Path, folder: Path) -> str:
     return commit
 
 
-def _run_sample(source: Path, folder: Path) -> dict[str, dict[str, Step]]:
+def _run_sample(
+    source: Path, folder: Path, names: Collection[str] = SAMPLE_RUNS
+) -> dict[str, dict[str, Step]]:
     """In float32, in which machines differ least."""
     environment = os.environ | {"PYTHONPATH": str(source), PRECISION_VARIABLE: "float32", RUN_VARIABLE: ""}
-    for name, arguments in SAMPLE_RUNS.items():
-        command = [sys.executable, "-m", "lib", *arguments, "--device=cpu", f"--workspace={folder / name}"]
+    for name in names:
+        command = [
+            sys.executable,
+            "-m",
+            "lib",
+            *SAMPLE_RUNS[name],
+            "--device=cpu",
+            f"--workspace={folder / name}",
+        ]
         done = subprocess.run(
             command, cwd=source, env=environment, capture_output=True, text=True, check=False
         )
         if done.returncode:
             raise StudyError(f"The sample fails in {source}: {done.stderr.strip()}")
-    return {name: steps_in(folder / name) for name in SAMPLE_RUNS}
+    return {name: steps_in(folder / name) for name in names}

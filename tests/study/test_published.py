@@ -101,7 +101,7 @@ def test_an_edit_is_computed_and_stands_beside_the_published_result(elsewhere, c
 
 
 def test_what_needs_weights_says_what_to_train(elsewhere, ask, capsys, monkeypatch):
-    monkeypatch.setattr("lib.board.QUICK", 0)
+    monkeypatch.setattr("lib.scoreboard.QUICK", 0)
     assert lib.open_study("reference", elsewhere).tagging.with_weights("dense-pooled") == []
     assert "question-study train tagging:dense-pooled --name reference" in capsys.readouterr().out
     published_recall = lib.open_study("reference", elsewhere).tagging.recall("dense-pooled")
