@@ -22,7 +22,7 @@ from lib import StudyError, TooLittleData, __version__, definitions, records, va
 from lib.context import asked_precision
 from lib.data import LazyVectors, WordVectors, splits_digest
 from lib.definitions import MethodSpec
-from lib.keys import Data, plain_digest
+from lib.keys import ONCE, Data, plain_digest
 from lib.method import is_estimator, model_of
 from lib.records import INSTALLED, Record, Result, RunResults
 from lib.stats import Estimate
@@ -58,9 +58,10 @@ class Board:
     saved_model: str  # what its steps are called
 
     def __init__(self, study: Study, standalone: str = "") -> None:
-        """A `standalone` board is that of the piece with this number. It knows none of the study's methods."""
+        """A `standalone` board is that of the piece with this number. The runner makes its originals."""
         self.study, self.inputs, self.store, self.folder = study, study.inputs, study.store, study.run.folder
-        self.originals = RunResults(self.folder, self.name)
+        self.standalone, self.has_variants = standalone, False
+        self.originals = RunResults(study.run.pieces / standalone if standalone else self.folder, self.name)
         self.variants = RunResults(self.folder / "variants" / standalone, self.name)
         self.names = [] if standalone else definitions.names(self.name)  # the study's own methods
         self.own: list[str] = []  # the reader's
@@ -147,7 +148,8 @@ class Board:
         doomed = [record for record in tried if record in named or not names]
         for record in doomed:
             self.variants.remove(record)
-            self._entered.pop(record.name, None)
+            if record.name in self._entered and (record.name in names or not names or self._is_now(record)):
+                del self._entered[record.name]
         self.own = [name for name in self.own if name in self._entered]
         self._results.clear()
 
@@ -159,6 +161,8 @@ class Board:
         """A result for each training seed: of a method as it is now, or of a label. A skipped method has none."""
         if name != name_in(name):
             return self._by_label(name)
+        if not self.knows(name) and self._labelled(name):  # an earlier kernel ran it
+            return self._by_label(name + ORIGINAL)
         if (moment := self._moment(name)) not in self._results:
             try:
                 self._results[moment] = self._resolve(name)
@@ -168,6 +172,10 @@ class Board:
                     self._add_rows("skipped", [{"task": self.name, "method": name, "reason": str(reason)}])
                 print(self.skipped[name])
         return self._results[moment]
+
+    def knows(self, name: str) -> bool:
+        """Whether it has the method itself, and not only stored results."""
+        return name in self.names or name in self._entered
 
     def label_of(self, name: str) -> str:
         """The name, or the label that the method has as a variant."""
@@ -225,16 +233,19 @@ class Board:
 
     def _resolve(self, name: str) -> list[Result]:
         now, original = self.describe(name), self._original(name)
+        if self.study.writes_results and name not in self.names:
+            results = self._computed(name)
+            if self.standalone:
+                self.originals.save(now, results)
+            return results
         if original and self.is_served(original, now):
             return self._original_results(original, now)
-        if not self.study.writes_results:
-            return self._variant_results(now)
-        if name in self.names:
+        if self.study.writes_results:
             raise StudyError(
                 f"This notebook builds another {name} than its `method` cells do, or one that can't be cached. "
                 "Tag each cell that it depends on as `method`."
             )
-        return self._computed(name)
+        return self._variant_results(now)
 
     def _original_results(self, original: Record, now: Record) -> list[Result]:
         """Only the runner replaces results that the run has."""
@@ -259,8 +270,8 @@ class Board:
         """`cache clear` asks for results to be computed again, but not for those of an earlier version."""
         return any(
             made["version"] == __version__
-            and made["training"] not in [entry.metadata["training"] for entry in self.store.find(key)]
-            for key, made in zip(record.keys, (each["metadata"] for each in record.results), strict=False)
+            and not any(entry.is_behind(made) for entry in self.store.find(key))
+            for key, made in record.made()
         )
 
     def _computed(self, name: str) -> list[Result]:
@@ -282,15 +293,23 @@ class Board:
         original, asked = self._labelled(now.name).get(now.name), asked_precision()
         if asked and original and original.precision not in (None, asked):
             now.settings["precision"] = [asked, ""]
-        return replace(now, id=f"{now.name} {plain_digest(now.keys, now.code, asked)[:8]}")
+        is_once = any(
+            each.endswith(ONCE) for each in (*now.keys, *now.code.values())
+        )  # so it replaces the last
+        return replace(
+            now, id=f"{now.name} {ONCE if is_once else plain_digest(now.keys, now.code, asked)[:8]}"
+        )
 
     def _original(self, name: str) -> Record | None:
         """A method that was added to a notebook after the run was made has none, and counts as the reader's."""
-        return self.originals.records().get(name) if name in self.names else None
+        return self.originals.records().get(name) if self.standalone or name in self.names else None
 
     def _is_original(self, name: str) -> bool:
         original = self._original(name)
-        return original is not None and self.is_served(original, self.describe(name))
+        return original is not None and self.knows(name) and self._is_now(original)
+
+    def _is_now(self, record: Record) -> bool:
+        return self.is_served(record, self.describe(record.name))
 
     def _labelled(self, name: str) -> dict[str, Record]:
         """Every form of a method. The first form of a reader's own is its original. The runner sees no variants."""
@@ -299,6 +318,7 @@ class Board:
         return variants.by_label(every[0], every[1:]) if every else {}
 
     def _load(self, record: Record, label: str) -> list[Result]:
+        self.has_variants |= record.id != record.name
         return (self.originals if record.id == record.name else self.variants).load(record, label)
 
     def _stored(self, name: str) -> dict[str, list[Result]]:
@@ -326,7 +346,7 @@ class Board:
         if not self.study.writes_results:
             present = set(records.read_table(self.folder, table)["method"])
             rows = [row for row in rows if row["method"] not in present]
-        if rows:
+        if rows and not self.standalone:
             records.add_rows(self.folder, table, rows)
 
     @property
@@ -344,7 +364,7 @@ class Board:
         spec.method = self._adapted(spec.method)
         self._entered[name] = self._settings, spec
         self._results = {moment: results for moment, results in self._results.items() if moment[0] != name}
-        if not self._original(name) and name not in self.own:
+        if (self.standalone or not self._original(name)) and name not in self.own:
             self.own.append(name)
 
     def _adapted(self, method: Any) -> Any:
@@ -396,16 +416,19 @@ class Board:
 
     def _weights(self, name: str) -> Path | None:
         """The folder with what a method kept of its training: its entry's, or else the run's own."""
-        if entry := self.store.get(self.store.identify(*self._steps(name)[0])[0], with_weights=True):
+        key, _ = self.store.identify(*self._steps(name)[0])
+        if entry := self.store.get(key, with_weights=True, like=self._first(name).metadata):
             return entry.folder
-        model = INSTALLED.get((self.name, self.label_of(name))) if self.names else None
+        model = INSTALLED.get((self.name, self.label_of(name))) if not self.standalone else None
         return self.folder if model and (self.folder / model).is_dir() else None
 
     def _trained_in(self, name: str) -> Path:
         return self._weights(name) or self._with_weights(name, self._steps(name)[0]).folder
 
     def _install(self, name: str) -> None:
-        if (model := INSTALLED.get((self.name, name))) and (original := self._original(name)):
-            entry = self.store.get(original.keys[0], with_weights=True)
+        model, original = INSTALLED.get((self.name, name)), self.originals.records().get(name)
+        if model and original and not self.standalone:
+            like = original.results[0]["metadata"] if original.results else None
+            entry = self.store.get(original.keys[0], with_weights=True, like=like)
             if entry and (entry / model).is_dir():
                 self.study.install_model(entry / model)

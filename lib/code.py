@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from lib import StudyWarning, text
-from lib.keys import OURS, plain_digest, syntax
+from lib.keys import ONCE, OURS, plain_digest, syntax
 
 ACCEPTED = Path(__file__).with_name("accepted.json")
+SAVED_STOP_WORDS = Path(__file__).with_name("stop_words.txt").read_text(encoding="utf-8").split()
 # These keep and show results, and make none. So a change of colour doesn't train anything again.
 ONLY_KEEPING = "__main__ code definitions inputs keys pieces records storage store study variants"
 ONLY_SHOWING = "board claims display plots scoreboard"
@@ -38,9 +39,9 @@ class Package:
                     StudyWarning,
                     stacklevel=2,
                 )
-                return os.urandom(8).hex()
+                return os.urandom(8).hex() + ONCE
         trees = [_parsed(source)[0] for source in self.sources.values()]
-        return plain_digest(trees, sorted(text.STOP_WORDS), self._set_by_hand())[:16]
+        return plain_digest(trees, SAVED_STOP_WORDS, sorted(text.STOP_WORDS), self._set_by_hand())[:16]
 
     def _set_by_hand(self) -> list[str]:
         """The constants that no longer have the values of their source, as after `text.BODY_WORDS = 50`."""
@@ -82,8 +83,7 @@ def are_equal(package: str, first: str, second: str) -> bool:
     return first == second or {first, second} <= {*accepted()["code"].get(package, ())}
 
 
+_FOLDER = Path(__file__).parent
 LIB = Package(
-    file
-    for file in Path(__file__).parent.rglob("*.py")
-    if file.stem not in f"{ONLY_KEEPING} {ONLY_SHOWING}".split()
+    {*_FOLDER.rglob("*.py")} - {_FOLDER / f"{name}.py" for name in f"{ONLY_KEEPING} {ONLY_SHOWING}".split()}
 )

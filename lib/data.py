@@ -18,10 +18,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 
-from lib import StudyError
+from lib import StudyError, text
 from lib.keys import Data, plain_digest
 from lib.markup import plain_text
-from lib.text import BODY_WORDS, TITLE_WORDS, tagging_words
 
 SPLITS = ("train", "validation", "test")
 COLUMNS = ["id", "title", "text", "tags", "words", "title_length", "body_length"]
@@ -40,7 +39,7 @@ class Questions(Data):
     @classmethod
     def from_texts(cls, texts: Sequence[str]) -> Questions:
         """Untagged questions: a text's first line is its title, and the rest its body."""
-        parts = [text.strip().partition("\n") for text in texts]
+        parts = [each.strip().partition("\n") for each in texts]
         return cls(clean((str(n), title, body, ()) for n, (title, _, body) in enumerate(parts, 1)))
 
     def __len__(self) -> int:
@@ -97,10 +96,10 @@ def clean(questions: Iterable[tuple], workers: int = 1) -> pd.DataFrame:
 def _clean_chunk(questions: list[tuple]) -> pd.DataFrame:
     rows = []
     for key, title, body, tags in questions:
-        text = plain_text(body)
-        of_title, of_body = tagging_words(title), tagging_words(text)
-        words = " ".join(of_title[:TITLE_WORDS] + of_body[:BODY_WORDS])
-        rows.append((key, title, text, list(tags), words, len(of_title), len(of_body)))
+        plain = plain_text(body)
+        of_title, of_body = text.tagging_words(title), text.tagging_words(plain)
+        words = " ".join(of_title[: text.TITLE_WORDS] + of_body[: text.BODY_WORDS])
+        rows.append((key, title, plain, list(tags), words, len(of_title), len(of_body)))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 

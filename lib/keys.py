@@ -23,7 +23,10 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from lib import StudyError
+
 OURS = ("lib", "question_study")
+ONCE = "once"  # the end of a random key or digest, which never comes again
 # Python keeps these in a class. They differ with its version, or appear when the class is first copied or inspected.
 BOOKKEEPING = re.compile(
     r"__(module|doc|dict|weakref|annotations|firstlineno|static_attributes|slotnames|dataclass_\w+|match_args|replace"
@@ -52,6 +55,8 @@ def fingerprint(*parts: Any) -> tuple[str, set[str]]:
     walk = _Walk()
     try:
         return walk.describe(parts), walk.modules
+    except StudyError:  # such as a model that can't be downloaded
+        raise
     except Exception as error:  # an object may refuse to be taken apart in any way that it likes
         raise Unhashable(str(error).rstrip(".")) from error
 
@@ -152,7 +157,8 @@ class _Walk:
         return [
             (name, value)
             for name, value in sorted(vars(thing).items())
-            if name not in defaults or self.describe(value) != self.describe(defaults[name].default)
+            if name not in defaults
+            or repr(self.describe(value)) != repr(self.describe(defaults[name].default))
         ]
 
     def _class(self, kind: type) -> list:

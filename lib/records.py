@@ -145,6 +145,10 @@ class Record:
     settings: Listing
     results: list[dict[str, Any]] = field(default_factory=list)  # each with its seed, metadata and rows
 
+    def made(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each result's key and metadata."""
+        return [(key, each["metadata"]) for key, each in zip(self.keys, self.results, strict=False)]
+
     @property
     def precision(self) -> str | None:
         return self.results[0]["metadata"].get("precision", "unknown") if self.results else None

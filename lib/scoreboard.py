@@ -28,10 +28,7 @@ class Scoreboard(Board):
         """Results by label: each method's original, and beside it every variant that was tried on these splits."""
         found: dict[str, list[Result]] = {}
         for name in names:
-            is_only_stored = name not in (*self.names, *self.own) and self._labelled(
-                name
-            )  # from an earlier kernel
-            now = [] if is_only_stored else self.results(name)
+            now = self.results(name)
             found |= self._stored(name) | {result.label: now for result in now}
         return found
 
@@ -121,7 +118,8 @@ class Scoreboard(Board):
         self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False
     ) -> str:
         """Says which data, vectors and models stand behind a figure of these methods, and which are variants."""
-        pieces = [part for name in names for part in parts(self._spec(name_in(name)).method)]
+        known = [name for name in map(name_in, names) if self.knows(name)]
+        pieces = [part for name in known for part in parts(self._spec(name).method)]
         used = [part.name for part in pieces if isinstance(getattr(part, "name", None), str)]
         used += [size for part in pieces for size in re.findall(r"\d+ x \d+ BiLSTM", model_of(part))]
         results = [result for name in names if split for result in self.results(name)]

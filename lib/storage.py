@@ -39,7 +39,7 @@ def remove(path: Path) -> None:
 
 def copy_folder(source: Path, target: Path) -> None:
     with lock(target), replacing(target) as partial:
-        shutil.copytree(source, partial)
+        shutil.copytree(source, partial, ignore=shutil.ignore_patterns(".*.lock", ".partial-*", ".old-*"))
 
 
 def as_text(cell: str) -> str:

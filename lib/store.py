@@ -40,6 +40,10 @@ class Entry:
         """Whether it holds all that its step wrote. A published entry holds little more than predictions."""
         return True
 
+    def is_behind(self, result: Mapping[str, Any]) -> bool:
+        """Whether a result with this metadata came from it. No two trainings take the very same time."""
+        return self.metadata.get("training") == result.get("training")
+
     def __truediv__(self, name: str) -> Path:
         return self.folder / name
 
@@ -91,7 +95,7 @@ class Store:
             warnings.warn(
                 f"This is computed every time, and not cached: {reason}.", StudyWarning, stacklevel=2
             )
-            key, modules = os.urandom(32).hex(), set()
+            key, modules = os.urandom(32).hex() + keys.ONCE, set()
         used = [
             name for name in self.packages if any(f"{module}.".startswith(f"{name}.") for module in modules)
         ]
@@ -107,12 +111,15 @@ class Store:
             return False
         return all(code.are_equal(name, digest, self.digest_of(name)) for name, digest in made_with.items())
 
-    def find(self, key: str) -> Iterable[Entry]:
-        """Every entry with this key, whichever code made it."""
-        return (entry for layer in (*self.received, self.local) for entry in layer.find(key))
+    def find(self, key: str, like: Mapping[str, Any] | None = None) -> list[Entry]:
+        """Every entry with this key, whichever code made it. Any that is behind the result `like` comes first."""
+        entries = [entry for layer in (*self.received, self.local) for entry in layer.find(key)]
+        return sorted(entries, key=lambda entry: bool(like) and not entry.is_behind(like or {}))
 
-    def get(self, key: str, *, with_weights: bool = False) -> Entry | None:
-        for entry in self.find(key):
+    def get(
+        self, key: str, *, with_weights: bool = False, like: Mapping[str, Any] | None = None
+    ) -> Entry | None:
+        for entry in self.find(key, like):
             made = entry.metadata
             is_trusted = made.get("device") != "mps" and self.device != "mps"  # that device has had faults
             if (

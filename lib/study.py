@@ -61,9 +61,10 @@ class Study:
 
     @property
     def is_edited(self) -> bool:
-        """True once a setting has been changed, or a variant or a reader's own method has been run."""
-        has_variants = not self.writes_results and any(board.variants.records() for board in self.boards)
-        return self.settings != self.run.settings or has_variants or any(board.own for board in self.boards)
+        """True once a setting has been changed, or a variant or a reader's own method has been run or shown."""
+        return self.settings != self.run.settings or any(
+            board.own or board.has_variants for board in self.boards
+        )
 
     def start(self, notebook: str, **parameters: Any) -> None:
         """Check a notebook's parameters, take them as the settings, and say what is about to run."""

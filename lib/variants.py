@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Any
 
-from lib import code
+from lib import StudyError, code
 from lib.keys import Data, Unhashable, fingerprint
 from lib.method import is_estimator
 from lib.records import Listing, Record
@@ -86,5 +86,5 @@ def _hash(value: Any) -> str:
     has_own_rows = is_estimator(value) or _is_plain_settings(value)
     try:
         return fingerprint(type(value) if has_own_rows else value)[0][:16]
-    except Unhashable:
+    except (Unhashable, StudyError):
         return "unknown"

@@ -16,7 +16,6 @@ from lib.scoreboard import Scoreboard
 from lib.stats import Estimate, ratio
 from lib.tagging import metrics
 from lib.tagging.tagger import OverTexts, Tagger, run_tagger
-from lib.variants import name_in
 
 SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
 
@@ -65,7 +64,7 @@ class TaggingBoard(Scoreboard):
     def recall(self, name: str, split: str = "test", *, vote: bool = False) -> Estimate:
         """Recall at 5, or that of the method's own `vote`."""
         if vote and (results := self.results(name)):
-            items = [self.items(result, split, self.method(name_in(name)).vote) for result in results]
+            items = [self.items(result, split, self.method(name).vote) for result in results]
             return self.from_items(np.array(items), split, results[0].label)
         return self.quality(name, split)
 

@@ -16,11 +16,10 @@ from lib.method import parts
 from lib.records import INSTALLED, Record
 from lib.store import Entry, entry_name, seal
 from lib.tagging.network import learn_vectors
-from question_study.legacy import FIRST_VERSION
 from question_study.runs import notebooks, originals
 from question_study.runs.inputs import study_of
 from question_study.runs.replay import replay
-from question_study.runs.run import IMPORTED_ENTRIES, Run
+from question_study.runs.run import FIRST_VERSION, IMPORTED_ENTRIES, Run
 
 WEIGHTS = "weights.safetensors"
 # Version 0.3 stored a hash of the cells behind each result. These are the starts of those of its own notebooks.
@@ -63,12 +62,14 @@ def adopt(
             ):
                 study.install_model(found[0] / model)
             if board in described:
+                if name in board.names and name not in now:
+                    board.describe(name)  # which fails, and leaves the old records for another try
                 content[board.name][name] = vars(_adopted(board, name, now.get(name), old, found))
     for name in described.get(study.tagging, ()):
         _adopt_word2vec(study.tagging, name, by_step(entries)["word2vec"])
-    storage.write_json(
-        records.path(run.folder), content
-    )  # last, so that an interrupted conversion starts again
+    with records.editing(run.folder) as old:  # last, so that an interrupted conversion starts again
+        old.clear()
+        old.update(content)
     for board in study.boards:
         present = {*records.read_table(run.folder, board.name)["method"]}
         lacking = [record for name, record in board.originals.records().items() if name not in present]

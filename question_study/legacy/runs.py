@@ -7,10 +7,9 @@ from typing import Any
 
 from lib import records, storage
 from lib.store import METADATA, Entry, Folder, Store, read_entry
-from question_study.legacy import FIRST_VERSION
 from question_study.legacy.results import adopt, adopt_entries, are_seeds, by_step
 from question_study.runs import manifest
-from question_study.runs.run import IMPORTED_ENTRIES, TASK_INPUTS, Run
+from question_study.runs.run import FIRST_VERSION, IMPORTED_ENTRIES, TASK_INPUTS, Run
 
 INPUT = re.compile(r"questions|pairs|banking77|.*, (tagging|matching)")  # the steps that read a run's files
 

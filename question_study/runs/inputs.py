@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial, wraps
@@ -11,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from lib import StudyError
+from lib import StudyError, StudyWarning
 from lib.data import ANY_SPACING, SPLITS, LazyVectors, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
 from lib.precision import precision_on
@@ -22,8 +23,7 @@ from question_study.files.readers import read_questions, reading_with
 from question_study.models.derived import derive_vectors
 from question_study.models.duplicates.splits import alike_splits
 from question_study.models.scripts import MULTILINGUAL, knows
-from question_study.runs import forecast, identities, keeping, packing, preparation
-from question_study.runs.packages import PACKAGES
+from question_study.runs import forecast, identities, keeping, packages, packing, preparation
 from question_study.runs.run import (
     BANKING,
     IMPORTED_ENTRIES,
@@ -96,12 +96,21 @@ class Inputs:
 
     def _step(self, name: str, depends_on: tuple[str, ...], work: Callable[..., Any], *inputs: Any) -> Entry:
         """A run's imported inputs serve by their names while they fit the settings, as it may lack their files."""
-        if all(self.settings[setting] == self.run.settings[setting] for setting in depends_on):
-            imported = (layer for layer in self.store.received if isinstance(layer, Folder))
-            for entry in (entry for layer in imported for entry in layer.matching(f"{slug(name)}-*")):
-                if entry.metadata["step"] == name:
-                    self.store.on_use(entry)
-                    return entry
+        fits = all(self.settings[setting] == self.run.settings[setting] for setting in depends_on)
+        layers = [layer for layer in self.store.received if fits and isinstance(layer, Folder)]
+        imported = [
+            each
+            for layer in layers
+            for each in layer.matching(f"{slug(name)}-*")
+            if each.metadata["step"] == name
+        ]
+        has_files = all(each.is_there for each in inputs if isinstance(each, Source))
+        if imported and not (has_files and packages.is_edited()):
+            if name == "questions" and packages.is_edited():
+                message = "This run lacks its file of questions, so no edit changes how they are cleaned."
+                warnings.warn(message, StudyWarning, stacklevel=2)
+            self.store.on_use(imported[0])
+            return imported[0]
         return (self.store if work is derive_vectors else self.tables).step(name, work, *inputs)
 
     @_remembered()
@@ -337,7 +346,9 @@ def study_of(
     if run.is_published:
         received.append(packing.Published(records_of(run.name)))
     local = Folder(run.workspace / "data" / "cache")
-    store = Store(local, device, partial(precision_on, device), PACKAGES, received, StepReporter(), on_use)
+    store = Store(
+        local, device, partial(precision_on, device), packages.PACKAGES, received, StepReporter(), on_use
+    )
     return Study(
         Inputs(run, store, run.settings, {}), store, partial(keeping.install_model, run), writes_results
     )

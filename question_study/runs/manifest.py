@@ -10,13 +10,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from lib import code, records, storage
+from lib import records, storage
 from lib.encoders import Pretrained
 from lib.keys import plain_digest
 from lib.store import Entry
 from lib.study import Study
 from question_study.runs.inputs import inputs_of
-from question_study.runs.packages import OF_METHODS, PACKAGES
+from question_study.runs.packages import digests
 from question_study.runs.run import CHECKOUT, FORMAT_VERSION, TASK_INPUTS, Run, models_of
 
 LIBRARIES = (
@@ -86,11 +86,6 @@ def identity(run: Run) -> str:
 
 def has_same_data(run: Run) -> bool:
     return read(run.folder).get("identity") in (None, identity(run))
-
-
-def digests() -> code.Code:
-    """Of the code that the study's methods use."""
-    return {name: {"lib": code.LIB, **PACKAGES}[name].digest() for name in OF_METHODS}
 
 
 def code_digest() -> str:

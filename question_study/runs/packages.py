@@ -1,6 +1,6 @@
 """The program's code that computes. A step records the digest of `lib`, and of each of these that it names."""
 
-from lib.code import Package
+from lib.code import LIB, Code, Package, accepted
 from question_study.runs.run import PACKAGE
 
 _MODELS = [*(PACKAGE / "models").glob("*.py")]
@@ -17,8 +17,13 @@ PACKAGES = {
     ),
     "question_study.serving": Package([*_MODELS, *_DETECTOR, *PACKAGE.glob("serving/*.py")]),
 }
-OF_METHODS = (
-    "lib",
-    "question_study.models",
-    "question_study.models.duplicates",
-)  # what `publish --accept` accepts
+
+
+def digests() -> Code:
+    """Of the code that the study's methods use, which is what `publish --accept` accepts."""
+    models = ("question_study.models", "question_study.models.duplicates")
+    return {"lib": LIB.digest()} | {name: PACKAGES[name].digest() for name in models}
+
+
+def is_edited() -> bool:
+    return any(digest not in accepted()["code"][name] for name, digest in digests().items())

@@ -28,7 +28,8 @@ JUDGE = "matcher judge"  # the one step whose weights are published
 
 
 def blank_index() -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "splits": {}, "methods": {}, "notebooks": {}, "entries": {}}
+    parts = ("splits", "methods", "pieces", "notebooks", "entries")
+    return {"format_version": FORMAT_VERSION, **{part: {} for part in parts}}
 
 
 def read_index(folder: Path) -> dict[str, Any]:

@@ -51,7 +51,9 @@ def replay(
     scratch = replace(run, place=f".replay-{run.folder.name}")  # a notebook draws figures and writes tables
     try:
         shutil.copytree(
-            run.folder, scratch.folder, ignore=shutil.ignore_patterns(IMPORTED_ENTRIES, "notebooks", ".*")
+            run.folder,
+            scratch.folder,
+            ignore=shutil.ignore_patterns(IMPORTED_ENTRIES, "notebooks", "pieces", "variants", ".*"),
         )
         study = study_of(scratch)
         study.store.received, study.step = study_of(run).store.received, step

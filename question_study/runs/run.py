@@ -17,6 +17,7 @@ from question_study.files.readers import Hints, reading_with, source_files
 from question_study.runs.settings import load_settings
 
 FORMAT_VERSION = 1
+FIRST_VERSION = "0.1.0"  # its results don't name it
 WITH_HINTS = 2  # the format of a run.json whose files have `--encoding` or `--column`
 PACKAGE = Path(__file__).resolve().parent.parent
 CHECKOUT = PACKAGE.parent if (PACKAGE.parent / "run_all.sh").is_file() else None

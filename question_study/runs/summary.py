@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from lib import code, records, reported
 from lib.display import duration
-from question_study.legacy import FIRST_VERSION
+from question_study.runs.run import FIRST_VERSION
 
 PANEL = "The panel of `best` was added after a first test score was known."
 

@@ -16,7 +16,7 @@ import numpy as np
 from lib import StudyError, __version__, code, storage
 from lib.context import PRECISION_VARIABLE
 from lib.store import Entry, read_entry
-from question_study.runs import manifest, notebooks, originals, packing
+from question_study.runs import notebooks, originals, packages, packing
 from question_study.runs.inputs import study_of
 from question_study.runs.replay import replay
 from question_study.runs.run import PUBLISHED_RUNS, RUN_VARIABLE, records_of
@@ -112,7 +112,7 @@ def same_steps(before: dict[str, Step], after: dict[str, Step]) -> dict[str, str
 def accept_code(checkout: Path, keep_earlier: bool) -> None:
     """Add today's digests to the accepted ones. Without `keep_earlier`, a new one takes the place of all before it."""
     accepted = code.accepted()
-    for package, digest in manifest.digests().items():
+    for package, digest in packages.digests().items():
         earlier = accepted["code"].get(package, [])
         if digest not in earlier and not keep_earlier:
             earlier, accepted["versions"] = [], []
@@ -144,6 +144,12 @@ def carry_over(name: str, workspace: Path, data: Path | None, renamed: dict[str,
             found = replay(run, path, entries, renamed, may_compute=True)
             index["entries"] |= {key: entry.folder.name for _, key, entry in found}
             steps[:] = [{"name": step, "key": key} for step, key, _ in found]
+            new_keys = {entry.metadata["key"]: key for _, key, entry in found}
+            for methods in index["pieces"].get(path.name[:2], {}).values():
+                for method in [*methods]:
+                    methods[method]["keys"] = [new_keys.get(key) for key in methods[method]["keys"]]
+                    if None in methods[method]["keys"]:
+                        del methods[method]
     used = {key for methods in index["methods"].values() for each in methods.values() for key in each["keys"]}
     used |= {step["key"] for steps in index["notebooks"].values() for step in steps}
     index["entries"] = {key: file for key, file in index["entries"].items() if key in used}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lib import StudyError, __version__, records, storage
 from lib.keys import plain_digest
+from lib.records import Record
 from lib.store import Entry, files_in, read_entry
 from lib.study import Study
 from question_study.runs import manifest, notebooks, report
@@ -104,8 +105,8 @@ def _entries(study: Study, methods: dict, used: list[str], left_out: tuple[str, 
             del found[name]
     needed = {task: inputs_of(study).entry(task) for task in study.run.tasks}
     for name, record in (each for of_task in methods.values() for each in of_task.items()):
-        for key in record["keys"]:
-            entry = study.store.get(key) or next(iter(study.store.find(key)), None)
+        for key, made in Record(**record).made() or [("", {})]:  # that of edited cells of 0.3 has no key
+            entry = next(iter(study.store.find(key, made)), None)
             found[entry.folder.name if entry else name] = entry
     found |= {entry.folder.name: entry for entry in needed.values()}
     kept = {name: entry for name, entry in found.items() if not name.startswith(left_out)}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from lib import StudyError
+from lib import StudyError, records
 from lib.encoders import Pretrained
 from lib.records import Record
 from lib.store import Entry, read_entry
@@ -68,7 +68,7 @@ def import_run(
                 else:
                     _receive(draft, about["methods"])
                 draft.save()
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError) as error:
         raise StudyError(
             f"{path} is not a whole export of question-study ({error}). Copy it again."
         ) from error
@@ -76,10 +76,11 @@ def import_run(
 
 
 def _receive(run: Run, methods: dict[str, dict]) -> None:
-    records = {
-        task: {name: Record(**each) for name, each in of_task.items()} for task, of_task in methods.items()
-    }
-    receive(study := study_of(run), records)
+    study = study_of(run)
+    for task, of_task in methods.items():
+        receive(getattr(study, task), [Record(**each) for each in of_task.values()])
+    with records.editing(run.folder):  # so that a run without any data has its records too
+        pass
     originals.add(originals.describe(study, only_new=True))
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from lib import StudyError, __version__, storage
-from lib.board import metadata_of
+from lib.board import Board, metadata_of
 from lib.keys import plain_digest
+from lib.pieces import Piece
 from lib.records import Record
-from lib.store import Entry, slug
+from lib.store import slug
 from lib.study import Study
 from question_study.runs import identities, keeping, manifest, notebooks, originals, packing, steps
 from question_study.runs import run as runs
@@ -22,7 +23,7 @@ from question_study.runs.run import Run
 def write_records(run: Run, folder: Path) -> int:
     """What the run has finished, and how many results that is. Of a notebook that it has not, the records stay."""
     study, is_thorough = study_of(run), run.profile == "thorough"
-    earlier, before = packing.Published(folder), packing.read_index(folder)["notebooks"]
+    earlier, before = packing.Published(folder), packing.read_index(folder)
     executed = {name[:2] for name in manifest.read(run.folder).get("code", ())}
     index = packing.blank_index()
     index["splits"] = {board.name: board.splits for board in study.boards}
@@ -30,13 +31,16 @@ def write_records(run: Run, folder: Path) -> int:
         partial.mkdir()
         used = Counter[str]()
 
-        def pack(key: str, name: str, rows: list | None, prefix: str = "", only_hits: bool = False) -> None:
-            if not (entry := study.store.get(key) or next(iter(earlier.find(key)), None)):
+        def pack(key: str, name: str, made: dict, prefix: str = "", only_hits: bool = False) -> None:
+            if not (
+                entry := study.store.get(key, like=made.get("metadata"))
+                or next(iter(earlier.find(key)), None)
+            ):
                 raise StudyError(f"The cache no longer holds {name}. Run {run.name} again, then publish.")
             if key not in index["entries"]:
                 used[stem := slug(prefix + name)] += 1
                 index["entries"][key] = stem + f"-{used[stem]}" * (used[stem] > 1)
-                entry.metadata.update({} if rows is None else {"rows": rows})
+                entry.metadata.update({} if made.get("rows") is None else {"rows": made["rows"]})
                 packing.pack(study, entry, partial / index["entries"][key], only_hits)
 
         for board in () if is_thorough else study.boards:
@@ -44,22 +48,39 @@ def write_records(run: Run, folder: Path) -> int:
             index["methods"][board.name] = {name: listed(record) for name, record in finished.items()}
             for name, record in finished.items():
                 for key, result in zip(record.keys, record.results, strict=True):
-                    pack(key, f"{board.saved_model} {name}", result["rows"])
+                    pack(key, f"{board.saved_model} {name}", result)
         for path in notebooks.select(tasks=run.tasks, profile=run.profile):
             number, asked = path.name[:2], steps.read(run, path)
             if number not in executed:
-                kept = before.get(number, [])
+                kept = before["notebooks"].get(number, [])
                 asked = [*{(step["name"], step["key"]): step for step in kept + asked}.values()]
             for step in asked:
-                pack(step["key"], step["name"], step.get("rows"), f"{number}-" * is_thorough, not is_thorough)
+                pack(step["key"], step["name"], step, f"{number}-" * is_thorough, not is_thorough)
             if asked:
                 index["notebooks"][number] = [{"name": step["name"], "key": step["key"]} for step in asked]
+            if is_thorough:
+                index["pieces"][number] = _methods_of(
+                    study.piece(number), before["pieces"].get(number, {}), index
+                )
         ids = {
             name: each for task in run.tasks for name, each in identities.of(inputs_of(study), task).items()
         }
         packing.save_arrays(partial / identities.FILE, ids)
         storage.write_json(partial / packing.INDEX, index)
     return len(index["entries"])
+
+
+def _methods_of(piece: Piece, earlier: dict[str, dict], index: dict[str, Any]) -> dict[str, dict]:
+    """A piece's originals by task, as far as their results are published."""
+    found = {}
+    for board in (piece.tagging, piece.matching):
+        methods = earlier.get(board.name, {}) | {
+            name: listed(each) for name, each in board.originals.records().items()
+        }
+        found[board.name] = {
+            name: each for name, each in methods.items() if {*each["keys"]} <= {*index["entries"]}
+        }
+    return found
 
 
 def listed(record: Record) -> dict[str, Any]:
@@ -93,7 +114,11 @@ def opened(
             say(f"Opening the published run {name}. This takes about a minute, the first time only.")
             with keeping.made_aside(run, say) as draft:
                 _check_data(study := study_of(draft), source)
-                receive(study, _records(study, index))
+                pieces = [(study.piece(number), methods) for number, methods in index["pieces"].items()]
+                for owner, methods in [(study, index["methods"]), *pieces]:
+                    for task, of_task in methods.items():
+                        board = getattr(owner, task)
+                        receive(board, [_record(board, name, method) for name, method in of_task.items()])
                 originals.add(originals.describe(study, only_new=True))
                 storage.write_json(draft.folder / COPY_OF, copy_of)
                 draft.save()
@@ -102,21 +127,14 @@ def opened(
     return run
 
 
-def _records(study: Study, index: dict[str, Any]) -> dict[str, dict[str, Record]]:
-    found: dict[str, dict[str, Record]] = {}
-    for task, methods in index["methods"].items():
-        for name, method in methods.items():
-            entries: list[Entry] = [next(iter(study.store.find(key))) for key in method["keys"]]
-            settings = {setting: text.rsplit(" ", 1) for setting, text in method["settings"].items()}
-            results = [
-                {"seed": seed, "metadata": metadata_of(entry), "rows": entry.metadata["rows"]}
-                for seed, entry in enumerate(entries, study.run.settings["seed"])
-            ]
-            made_with, splits = entries[0].metadata["code"], index["splits"][task]
-            found.setdefault(task, {})[name] = Record(
-                name, name, method["keys"], made_with, splits, settings, results
-            )
-    return found
+def _record(board: Board, name: str, method: dict[str, Any]) -> Record:
+    entries = [board.store.find(key)[0] for key in method["keys"]]
+    settings = {setting: text.rsplit(" ", 1) for setting, text in method["settings"].items()}
+    results = [
+        {"seed": seed, "metadata": metadata_of(entry), "rows": entry.metadata["rows"]}
+        for seed, entry in enumerate(entries, board.study.run.settings["seed"])
+    ]
+    return Record(name, name, method["keys"], entries[0].metadata["code"], board.splits, settings, results)
 
 
 def _check_data(study: Study, source: Path) -> None:

@@ -61,6 +61,14 @@ def test_a_result_of_edited_cells_is_kept_and_not_served_for_todays(old):
     ]
 
 
+def test_a_run_whose_model_is_out_of_reach_is_left_for_another_try(old):
+    before = (path := old / "results" / "old" / "methods.json").read_bytes()
+    (old / "hub").rename(old / "away")
+    with pytest.raises(lib.StudyError, match="can't be downloaded"):
+        lib.open_study(workspace=old)
+    assert path.read_bytes() == before
+
+
 def test_an_opened_copy_of_the_published_run_is_kept_with_its_tagger(old, monkeypatch):
     monkeypatch.setattr(runs, "PUBLISHED", old / "published")
     monkeypatch.setattr(planning, "load_settings", lambda *_: dict(runs.stored_run(old, "old").settings))

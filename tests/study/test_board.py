@@ -206,6 +206,42 @@ def test_the_summary_and_the_curves_of_a_lesson_name_a_variant(opened, capsys):
     assert lesson.chosen not in ("knn-1", "knn-16") and f"on validation data is `{lesson.chosen}`" in said
 
 
+def test_a_variants_vote_is_not_given_to_the_original(opened):
+    (tagging := opened().tagging).scores("knn-4")
+    tagging.run("knn-4", tagging.method("knn-4").but(k=2))
+    with pytest.raises(lib.StudyError, match="Only the predictions"):
+        tagging.recall("knn-4 (original)", vote=True)
+
+
+def test_a_piece_has_the_originals_that_the_runner_made(opened, monkeypatch, tmp_path):
+    beginning.begin(opened().run, whole=True)
+    with monkeypatch.context() as under_runner:
+        under_runner.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
+        opened().piece("11").tagging.run("a", Linear(epochs=1))
+    board = opened().piece("11").tagging
+    assert board.run("a", Linear(epochs=3)).index.tolist() == ["a", "a (variant: epochs=3)"]
+    board.run("a", Linear(epochs=1))
+    assert board.label_of("a") == "a" and not recorded(board.study)
+
+
+def test_an_earlier_kernels_method_does_not_make_this_one_edited(opened):
+    opened().tagging.run("mine", Linear(epochs=1))
+    (study := opened()).tagging.scores("prior")
+    assert not study.is_edited
+
+
+def test_a_method_that_cannot_be_cached_keeps_one_row(opened):
+    tagging = opened().tagging
+
+    class Peeking(Prior):
+        def fit(self, train, validation=None):
+            return super().fit(tagging.train)
+
+    with pytest.warns(lib.StudyWarning, match="not cached"):
+        tables = [tagging.run("mine", Peeking()) for _ in range(2)]
+    assert tables[1].index.tolist() == ["mine"]
+
+
 def test_a_cleared_result_is_computed_again(opened):
     first = (tagging := opened().tagging).run("mine", Linear(epochs=1))["train_seconds"].item()
     assert opened().tagging.run("mine", Linear(epochs=1))["train_seconds"].item() == first

@@ -107,6 +107,7 @@ def test_what_the_hasher_would_miss_is_not_cached(cell):
         "class Net:\n    @property\n    def size(self): return 7",
         "_, Net = lambda: 1, lambda: 7",
         "def make(size): return lambda: size\nNet = make(7)",
+        "from sklearn.feature_extraction.text import TfidfVectorizer\nNet = TfidfVectorizer(max_df=[1, 1.0][7 % 2])",
         "import pandas\nNet = pandas.DataFrame({'a': ['x'], 'b': [7]})",
     ],
 )

@@ -26,11 +26,11 @@ def test_lib_reaches_back_to_the_program_in_two_places_only():
 
 
 def test_the_programs_imports_run_one_way():
-    """Each folder may import those before it. A saved model of format 1, and its version's name, come from `legacy`."""
+    """Each folder may import those before it. The readers of a tagger of format 1 come from `legacy`."""
     order = ["files", "models", "runs", "legacy", "sharing", "opening", "serving", "course", "cli"]
     for path in PACKAGE.rglob("*.py"):
         if (home := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) in order:
-            source = re.sub("legacy import (format_1|FIRST_VERSION)", "", path.read_text("utf-8"))
+            source = re.sub("legacy import format_1", "", path.read_text("utf-8"))
             imported = {*re.findall(r"from question_study\.(\w+)", source)} & {*order}
             assert imported <= {*order[: order.index(home) + 1]}, path
 

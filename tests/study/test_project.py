@@ -62,6 +62,7 @@ def test_a_sweep_outlives_the_kernel_until_it_is_forgotten(scope):
         scope["tagging"].run("mine", scope["Shifted"](shift))
     tagging = lib.open_study().tagging
     assert "shift=9" in project.table(tagging, "mine")
+    project.draw_sweep(tagging, "mine", "shift")
     assert tagging.run("mine", scope["Shifted"](9))["settings"].to_dict() == {
         "mine": "shift=0",
         "mine (variant: shift=2)": "shift=2",
@@ -69,6 +70,7 @@ def test_a_sweep_outlives_the_kernel_until_it_is_forgotten(scope):
     }
     tagging.forget("mine (variant: shift=2)")
     assert [*tagging.shown("mine")] == ["mine", "mine (variant: shift=9)"]
+    assert tagging.method("mine").shift == 9
     tagging.forget("mine")
     assert tagging.run("mine", scope["Shifted"](9)).index.tolist() == ["mine"]
 

@@ -12,8 +12,7 @@ import lib
 from lib import code, definitions, pieces, records
 from lib.store import Folder, Store
 from question_study.files import crawl
-from question_study.runs import manifest, notebooks, packing
-from question_study.runs.packages import PACKAGES
+from question_study.runs import notebooks, packages, packing
 from question_study.runs.run import CHECKOUT, STORED_PIECES, records_of
 from question_study.sharing import findings, publish
 
@@ -68,7 +67,7 @@ def test_the_reference_run_has_every_claim_and_real_data():
 
 
 def test_the_code_that_computes_is_accepted():
-    for package, digest in manifest.digests().items():
+    for package, digest in packages.digests().items():
         assert digest == code.accepted()["code"][package][-1], ADVICE
     assert lib.__version__ in code.accepted()["versions"]
 
@@ -78,7 +77,9 @@ def test_the_code_that_computes_is_accepted():
 )
 def test_every_published_record_is_served_and_they_are_small(name, numbers):
     index, layer = packing.read_index(folder := records_of(name)), packing.Published(folder)
-    store = Store(Folder(folder / "nothing"), packages=PACKAGES, received=[layer], any_precision=True)
+    store = Store(
+        Folder(folder / "nothing"), packages=packages.PACKAGES, received=[layer], any_precision=True
+    )
     assert all(map(store.get, index["entries"])) and [*index["notebooks"]] == numbers.split()
     assert all([*index["methods"][task]] == definitions.names(task) for task in index["methods"])
     assert {path.stem for path in folder.glob("*.npz")} == {*index["entries"].values(), "ids"}
