@@ -13,7 +13,13 @@ ADVICE = "the published results no longer fit: run `question-study publish --acc
 def assert_as_expected(run, steps):
     expected = json.loads((CHECKOUT / accepting.EXPECTED).read_text("utf-8"))[run]
     found = accepting.expected_of(steps)
-    assert sorted(found) == sorted(expected), ADVICE
-    for step, first in expected.items():  # processors round differently, and training magnifies that
-        ours, wanted = ([*map(float, scores.split())] for scores in (found[step], first))
+    # Processors round differently, which can turn a choice on validation data, and so the keys that follow from it.
+    common = found.keys() & expected.keys()
+    assert names(common) == names(found) == names(expected), ADVICE
+    for step in common:
+        ours, wanted = ([*map(float, scores.split())] for scores in (found[step], expected[step]))
         assert ours == pytest.approx(wanted, abs=0.03, rel=0.03), step
+
+
+def names(steps):
+    return {step.rpartition(" ")[0] for step in steps}
