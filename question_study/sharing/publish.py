@@ -55,9 +55,11 @@ def _pieces(run: Run, checkout: Path) -> str:
             shutil.copy(items, stored)
         _replace_figures(run, number, checkout / "figures" / "thorough")
         notebooks.write(checkout / "notebooks" / path.name, notebook)
-    every = manifest.read(stored).get("pieces", {}) | {
-        path.stem: made | _computed(stored / "records", path.name[:2]) for path in paths
-    }
+    every = manifest.read(stored).get("pieces", {})
+    for path in paths:
+        computed = _computed(stored / "records", path.name[:2])
+        if not computed.items() <= every.get(path.stem, {}).items():  # else it keeps the machine that made it
+            every[path.stem] = made | computed
     storage.write_json(
         stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": every}
     )
