@@ -48,11 +48,6 @@ class Trained(Data):
         return self.fetch()
 
 
-def metadata_of(entry: Entry) -> dict[str, Any]:
-    """What a result keeps of its entry's."""
-    return {"history": []} | {name: entry.metadata[name] for name in KEPT.split() if name in entry.metadata}
-
-
 class Board:
     name: str
     saved_model: str  # what its steps are called
@@ -223,7 +218,8 @@ class Board:
 
     def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
         """The result that an entry holds."""
-        result = Result(label, seed, entry.arrays, metadata_of(entry), method=method)
+        metadata = {name: entry.metadata[name] for name in KEPT.split() if name in entry.metadata}
+        result = Result(label, seed, entry.arrays, {"history": []} | metadata, method=method)
         first = {"method": label, "model": model_of(method) or type(method).__name__, "seed": seed}
         last = {"method": label, "seed": seed, "data": self.label, "version": entry.metadata["version"]}
         if "rows" not in entry.metadata:  # a published entry has them, as its predictions are cut short

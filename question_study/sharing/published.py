@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lib import StudyError, __version__, storage
-from lib.board import Board, metadata_of
+from lib.board import Board
 from lib.keys import plain_digest
 from lib.pieces import Piece
 from lib.records import Record
@@ -74,9 +74,9 @@ def _methods_of(piece: Piece, earlier: dict[str, dict], index: dict[str, Any]) -
     """A piece's originals by task, as far as their results are published."""
     found = {}
     for board in (piece.tagging, piece.matching):
-        methods = earlier.get(board.name, {}) | {
-            name: listed(each) for name, each in board.originals.records().items()
-        }
+        methods = earlier.get(board.name, {})
+        for name, record in board.originals.records().items():
+            methods[name] = listed(record) | {"model": record.results[0]["rows"][0]["model"]}
         found[board.name] = {
             name: each for name, each in methods.items() if {*each["keys"]} <= {*index["entries"]}
         }
@@ -130,10 +130,11 @@ def opened(
 def _record(board: Board, name: str, method: dict[str, Any]) -> Record:
     entries = [board.store.find(key)[0] for key in method["keys"]]
     settings = {setting: text.rsplit(" ", 1) for setting, text in method["settings"].items()}
-    results = [
-        {"seed": seed, "metadata": metadata_of(entry), "rows": entry.metadata["rows"]}
-        for seed, entry in enumerate(entries, board.study.run.settings["seed"])
-    ]
+    results = []
+    for seed, entry in enumerate(entries, board.study.run.settings["seed"]):
+        result = board.scored(name, seed, None, entry)
+        rows = [row | {"model": method.get("model", row["model"])} for row in result.rows]
+        results.append({"seed": seed, "metadata": result.metadata, "rows": rows})
     return Record(name, name, method["keys"], entries[0].metadata["code"], board.splits, settings, results)
 
 

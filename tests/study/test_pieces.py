@@ -87,7 +87,7 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
         assert board.quality(method).value == pytest.approx(
             wanted.iloc[-1]["recall_at_5" if task == "tagging" else "top1"], abs=1e-6
         )
-    assert study.piece("12").tagging.recall("bert (original)").value > 0
+    assert study.piece("12").tagging.table("bert")["model"].item().startswith("all-MiniLM")
     assert not study.store.entries("tagger") + study.store.entries("matcher")
     steps = [step["name"] for step in packing.read_index(study.store.received[0].folder)["notebooks"]["11"]]
     assert steps[-1] == "crossed" and "attention" in steps
