@@ -19,7 +19,7 @@ class TooLittleData(StudyError):
 
 
 _NAMES = {
-    "lib": "claims plots reported text training",
+    "lib": "claims plots reported text training verdicts",
     "lib.data": "Pairs Questions WordVectors clean count_words take_corpus",
     "lib.display": "compare duration say show_source",
     "lib.encoders": "PADDING Pretrained padded quieten read",

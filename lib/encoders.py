@@ -33,6 +33,7 @@ KNOWN = {
     "sentence-transformers/all-distilroberta-v1": ("842eaed40bee4d61673a81c92d5689a8fed7a09f", 331),
     "intfloat/e5-small-v2": ("ffb93f3bd4047442299a41ebb6fa998a38507c52", 134),
     "google-bert/bert-base-uncased": ("86b5e0934494bd15c9632b12f734a8a67f723594", 441),
+    "answerdotai/ModernBERT-base": ("8949b909ec900327062f0ebf497f51aef5e6f0c8", 601),
 }
 NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 SETTINGS = ("tokenizer_config.json", "sentence_bert_config.json")  # the second is a sentence model's
@@ -58,7 +59,7 @@ class Pretrained(Data):
     @cached_property
     def folder(self) -> Path:
         folder = Path(self.source) if Path(self.source).is_dir() else download(self.source)
-        has_modules = self._is_known and "bert-base" not in self.source
+        has_modules = self._is_known and "bert-base" not in self.source.lower()
         wanted = [*required_files(folder, has_modules), *SETTINGS[: self._is_known + has_modules]]
         if lacking := [name for name in wanted if not (folder / name).is_file()]:
             raise StudyError(f"The model in {folder} lacks {', '.join(lacking)}. Pickles are not loaded.")

@@ -60,12 +60,13 @@ def rows_of(folder: Path, table: str, number: str) -> pd.DataFrame:
 
 
 def latest(run: Run, table: str) -> pd.DataFrame:
-    """The pieces' rows, each with its `source`: this run where it has executed a piece, and else what is stored."""
-    own, stored = (records.read_table(folder, table) for folder in (run.pieces, run.published_pieces))
-    own = own if {"is_deciding", "informative"} & {*own} else own.head(0)  # 0.2.0 judged by other rules
+    """The pieces' rows, each with its `source`: this run where it has executed a piece, and else the published ones."""
+    own, published = (records.read_table(folder, table) for folder in (run.pieces, run.published_pieces))
+    if {"is_as_written", "interval"}.isdisjoint(own):  # an earlier version judged by other rules
+        own = own.head(0)
     rows = [row | {"source": "this run"} for row in own.to_dict("records")]
-    others = (row for row in stored.to_dict("records") if row["piece"] not in {*own.get("piece", ())})
-    return pd.DataFrame([*rows, *(row | {"source": "stored"} for row in others)])
+    others = (row for row in published.to_dict("records") if row["piece"] not in {*own.get("piece", ())})
+    return pd.DataFrame([*rows, *(row | {"source": "published"} for row in others)])
 
 
 def replace_rows(folder: Path, number: str, tables: dict[str, pd.DataFrame]) -> None:

@@ -98,15 +98,15 @@ def figure(
     """Gives axes to draw on, then titles, captions, saves and shows the figure."""
     with plt.style.context(Path(__file__).with_name("style.mplstyle")), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        lines = textwrap.wrap(caption, int(size[0] * 16.5))
-        foot = 0.08 + 0.14 * len(lines)
-        canvas, axes = plt.subplots(1, panels, figsize=(size[0], size[1] + foot), **layout)
+        lines = textwrap.wrap(caption, int(size[0] * 14.5))
+        foot = 0.08 + 0.155 * len(lines)
+        canvas, axes = plt.subplots(ncols=panels, figsize=(size[0], size[1] + foot), **layout)
         try:
             yield axes
             canvas.suptitle(title)
             share = foot / canvas.get_figheight()
             canvas.get_layout_engine().set(rect=(0, share, 1, 1 - share))  # type: ignore[union-attr, call-arg]
-            canvas.text(0.01, 0.01, "\n".join(lines), size=7.5, color="#555555", va="bottom")
+            canvas.text(0.01, 0.01, "\n".join(lines), size=8.5, color="#555555", va="bottom")
             canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
             borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
             if borrowed:

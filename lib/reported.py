@@ -51,6 +51,30 @@ MATCHING = pd.DataFrame.from_dict(
     columns=["their top2", "their top5"],
 )
 
+
+def _figures(task: str, item: str, split: str, table: pd.DataFrame) -> pd.DataFrame:
+    rows = table.rename_axis("method").reset_index().melt("method", var_name="measure", value_name="report")
+    measure = rows["measure"].str.removeprefix("their ")
+    rows = rows.assign(task=task, item=f"{task} {item}", split=split, measure=measure)
+    return rows.assign(score=f"{split} " + measure if task == "tagging" else measure).dropna()
+
+
+# Every figure of the two reports, one a row.
+FIGURES = pd.concat(
+    [
+        _figures("tagging", "Table 1", "test", TAGGING.loc[KNN_VALIDATION.index]),
+        _figures("tagging", "Table 1", "validation", KNN_VALIDATION),
+        _figures("tagging", "Table 2", "validation", TAGGING.loc[["dense-small", "lstm-large"]]),
+        _figures("tagging", "Table 3", "validation", TAGGING.loc[["dense-2048"]]),
+        _figures("tagging", "Table 3", "test", RECALL_AT_5[["dense-2048"]].to_frame()),
+        _figures("tagging", "Table 3", "test", TAGGING.loc[["lstm", "bert"]]),
+        _figures("matching", "Figure 2", "test", MATCHING.drop("sbert-finetuned")),
+        _figures("matching", "section 4.4", "test", MATCHING.loc[["sbert-finetuned"]]),
+    ],
+    ignore_index=True,
+)
+VECTORS = "GloVe 300-d"
+
 ALPHAS = (5e-4, 5e-3, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0, 2.0, 3.0)
 
 # The methods that stand beside the reports' in the headline table and figure.

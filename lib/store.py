@@ -28,6 +28,10 @@ WORK = ".work"  # the suffix of an unfinished step's folder, which holds its che
 LIBRARIES = "gensim nltk numpy pandas scikit-learn scipy sentence-transformers torch transformers"
 
 
+class NotStored(Exception):
+    """A step has no result, and the store was told to compute none."""
+
+
 @dataclass(frozen=True)
 class Entry:
     folder: Path
@@ -86,6 +90,7 @@ class Store:
     on_progress: Callable[[str, int, int], None] = lambda step, done, total: None
     on_use: Callable[[Entry], None] = lambda entry: None
     any_precision: bool = False  # for steps whose results don't depend on it
+    may_compute: bool = True
 
     def identify(self, *parts: Any) -> tuple[str, Code]:
         """The key of the parts, and the digests of the code that they use. An unhashable part gives a random key."""
@@ -147,6 +152,8 @@ class Store:
         """
         key, made_with = self.identify(work, *inputs)
         if not (entry := self.get(key, with_weights=with_weights)):
+            if not self.may_compute:
+                raise NotStored(name)
             made = {
                 "step": name,
                 "key": key,

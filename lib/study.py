@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lib import StudyError, claims, definitions, pieces, records
+from lib import StudyError, definitions, pieces, records, verdicts
 from lib.context import Context, using
 from lib.data import LazyVectors, WordVectors
 from lib.display import duration, say
 from lib.inputs import Inputs
 from lib.matching.board import MatchingBoard
 from lib.scoreboard import Scoreboard
-from lib.store import Entry, Store, save_arrays
+from lib.stats import Estimate
+from lib.store import Entry, NotStored, Store, save_arrays
 from lib.tagging.board import TaggingBoard
 
 
@@ -66,8 +68,10 @@ class Study:
             board.own or board.has_variants for board in self.boards
         )
 
-    def start(self, notebook: str, **parameters: Any) -> None:
-        """Check a notebook's parameters, take them as the settings, and say what is about to run."""
+    def start(self, notebook: str) -> None:
+        """Take the variables of the notebook's `parameters` cell as the settings, and say what is about to run."""
+        variables = sys._getframe(1).f_globals
+        parameters = {name: variables[name] for name in definitions.parameters(notebook) if name in variables}
         for name, value in parameters.items():
             if isinstance(value, str) and isinstance(self.settings.get(name), int | float):
                 raise StudyError(f"{name} is the text {value!r}, and must be a number.")
@@ -118,12 +122,33 @@ class Study:
         """The `claims` or the `replication` of notebooks 11 to 14, with a column that says whose they are."""
         return pieces.latest(self.run, table)
 
-    def verdicts(self, *names: str) -> None:
-        """Show the verdicts on these claims; or on all, with the advice. Notebook 08 writes them."""
+    def verdicts(self, *names: str, short_run: Estimate | None = None) -> None:
+        """Show the answers to these claims; or to all, with the advice. Notebook 08 writes them.
+
+        `short_run` is a lesson's own difference for one claim, which is set beside that of the fair test.
+        """
         from IPython.display import display
 
-        shown = claims.verdicts_html(*claims.recorded(self.run, names))
-        display({"text/html": shown}, raw=True, metadata={"verdicts": [*names]})
+        ends = (
+            [short_run.value, short_run.low, short_run.high]
+            if short_run and not short_run.why_missing
+            else []
+        )
+        shown = verdicts.shown(self.run, names, ends)
+        display({"text/html": shown}, raw=True, metadata={"verdicts": [*names], "short_run": ends})
+
+    @contextmanager
+    def needing_gpu(self, work: str) -> Iterator[None]:
+        """Without a GPU, the block ends at its first step that has no stored result, and says so."""
+        self.store.may_compute = self.store.device == "cuda" or self.settings["full_size"] == "anywhere"
+        try:
+            yield
+        except NotStored:
+            say(
+                f"{work} needs a GPU, and is left out. The setting `full_size = 'anywhere'` runs it without one."
+            )
+        finally:
+            self.store.may_compute = True
 
     def cached(
         self, name: str, compute: Callable[..., dict[str, Any]], *inputs: Any

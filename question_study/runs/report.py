@@ -1,4 +1,4 @@
-"""A run as one HTML page that needs no network: the findings, then every executed notebook."""
+"""A run as one HTML page that needs no network: the findings, then its notebooks and those that decide a claim."""
 
 import base64
 import hashlib
@@ -13,8 +13,10 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode, v4
 from pygments.formatters import HtmlFormatter
 
-from lib import __version__, claims, storage
+from lib import __version__, storage
+from lib.definitions import NOTEBOOKS
 from lib.keys import plain_digest
+from lib.verdicts import recorded, shown
 from question_study.runs import notebooks, own, summary, verdicts
 from question_study.runs.run import Run
 
@@ -27,10 +29,14 @@ for (const button of document.querySelectorAll("button.figure")) {
   button.onclick = () => {
     dialog.querySelector("div").replaceChildren(button.firstChild.cloneNode());
     dialog.showModal();
+    history.pushState("enlarged", "");
   };
 }
 dialog.onclick = () => dialog.close();
+dialog.onclose = () => history.state === "enlarged" && history.back();
+window.onpopstate = () => dialog.close();
 """
+PUBLISHED = "*This run did not execute this notebook. It is shown as published, on the real data.*"
 WITHHELD = "*This output quotes the data, and is left out. `question-study run` fills it in.*"
 
 
@@ -42,46 +48,40 @@ def write_report(run: Run) -> Path:
 def page(run: Run, with_data: bool = True) -> str:
     """Without data it has none of the reader's own notebooks either, as any of their outputs may quote it."""
     folder = run.folder / "notebooks"
-    mine = [path for path in own.every(folder) if with_data and ".failed" not in path.suffixes]
-    paths = [folder / path.name for path in notebooks.with_pieces()] + mine
-    executed = {path: notebooks.read(path) for path in paths if path.exists()}
-    exporter = HTMLExporter(
-        template_name="basic",
-        exclude_input_prompt=True,
-        exclude_output_prompt=True,
-        exclude_anchor_links=True,
-    )
-    rows, notes = claims.recorded(run)
-    statements = {row.claim: row.statement for row in rows.itertuples()}
-    anchors = {}  # each claim's last section: its lesson's, or the appendix's if that was executed
-    for path, notebook in executed.items():
-        for cell in notebook.cells:
-            for claim in (claim for claim in notebooks.claims_of(cell) if claim in statements):
-                anchors[claim] = f"claim-{claim}-{path.name[:2]}"
-                back = f'<a href="#findings">{html.escape(statements[claim])}</a>'
-                heading, _, rest = cell.source.partition("\n")
-                about = f'<p class="claim" id="{anchors[claim]}">This section tests the claim: {back}</p>'
-                cell.source = f"{heading}\n\n{about}\n{rest}"
+    rows, _ = recorded(run)
+    lessons, figures = {}, {}
+    for source in notebooks.with_pieces():
+        if (folder / source.name).exists():
+            lessons[source.stem], figures[source.stem] = notebooks.read(folder / source.name), run.figures
+        elif (is_piece := source.name[:2] in notebooks.PIECES) or source.stem in {*rows.get("notebook", ())}:
+            lessons[source.stem] = notebooks.read(source)
+            lessons[source.stem].cells.insert(1, v4.new_markdown_cell(PUBLISHED))
+            figures[source.stem] = NOTEBOOKS.with_name("figures") / ("thorough" if is_piece else "reference")
+    for path in own.every(folder) if with_data else ():
+        if ".failed" not in path.suffixes:
+            lessons[path.stem], figures[path.stem] = notebooks.read(path), run.figures
+    anchors = _mark_sections(lessons, {row.claim: row.statement for row in rows.itertuples()})
 
     def link(row: Any) -> str:
-        return f"#{anchors.get(row.claim, 'findings')}"
-
-    def within_page(found: re.Match) -> str:
-        return (
-            f'<a href="#{found[1]}">{found[2]}</a>' if folder / f"{found[1]}.ipynb" in executed else found[2]
+        return "#" + next(
+            (each for each in (f"{row.claim}-{row.notebook}", row.notebook) if each in anchors), ""
         )
 
-    lessons = {}
-    for path, notebook in executed.items():
-        verdicts.fill_in(notebook, run, link=link)
-        body = _lesson(notebook, path, run.figures, with_data, exporter)
-        lessons[path.stem] = re.sub(r'<a href="(\d\d_\w+)\.ipynb">(.*?)</a>', within_page, body)
+    def within_page(found: re.Match) -> str:
+        return f'<a href="#{found[1]}">{found[2]}</a>' if found[1] in lessons else found[2]
+
+    bodies = {}
+    for name, notebook in lessons.items():
+        if figures[name] == run.figures:
+            verdicts.fill_in(notebook, run, link=link)
+        body = _lesson(notebook, folder / f".{name}.json", figures[name], with_data)
+        bodies[name] = re.sub(r'<a href="(\d\d_\w+)\.ipynb">(.*?)</a>', within_page, body)
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
         run=run,
-        verdicts=claims.verdicts_html(rows, notes, link),
+        verdicts=shown(run, link=link).replace("<tr data-claim=", "<tr id="),
         headlines=summary.headlines(run.folder),
-        lessons=lessons,
+        lessons=bodies,
         script=ENLARGE,
         script_hash=base64.b64encode(hashlib.sha256(ENLARGE.encode()).digest()).decode(),
         light_code=HtmlFormatter().get_style_defs(".highlight"),
@@ -89,9 +89,21 @@ def page(run: Run, with_data: bool = True) -> str:
     )
 
 
-def _lesson(
-    notebook: NotebookNode, path: Path, figures: Path, with_data: bool, exporter: HTMLExporter
-) -> str:
+def _mark_sections(lessons: dict[str, NotebookNode], statements: dict[str, str]) -> set[str]:
+    """Give each section on a claim an anchor, and a link back to the claim's row. Return every anchor."""
+    anchors = {*lessons}
+    for name, notebook in lessons.items():
+        for cell in notebook.cells:
+            for claim in sorted(statements.keys() & notebooks.claims_of(cell)):
+                anchors.add(anchor := f"{claim}-{name}")
+                back = f'<a href="#{claim}">{html.escape(statements[claim])}</a>'
+                heading, _, rest = cell.source.partition("\n")
+                about = f'<p class="claim" id="{anchor}">This section bears on the claim: {back}</p>'
+                cell.source = f"{heading}\n\n{about}\n{rest}"
+    return anchors
+
+
+def _lesson(notebook: NotebookNode, kept: Path, figures: Path, with_data: bool) -> str:
     """Formulas become MathML, which browsers draw without scripts or fonts from elsewhere."""
     formulas = list[str]()
 
@@ -112,32 +124,40 @@ def _lesson(
             cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
         for output in cell.get("outputs", ()):
             _restyle(output, figures)
-    body = _as_html(notebook, exporter, path.with_name(f".{path.stem}.json"))
+    body = _as_html(notebook, kept)
     for number, formula in enumerate(formulas):
         body = body.replace(f"FORMULA{number}X", formula, 1)
     return body
 
 
-def _as_html(notebook: NotebookNode, exporter: HTMLExporter, kept: Path) -> str:
+def _as_html(notebook: NotebookNode, kept: Path) -> str:
     """Converting takes seconds, and most runs change few notebooks."""
-    shown = [cell | {"metadata": None} for cell in notebook.cells]  # the metadata holds timings
-    digest = plain_digest(__version__, shown)
+    cells = [cell | {"metadata": None, "id": None} for cell in notebook.cells]  # these differ each time
+    digest = plain_digest(__version__, cells)
     if (body := storage.read_json(kept, {}).get(digest)) is None:
+        exporter = HTMLExporter(
+            template_name="basic",
+            exclude_input_prompt=True,
+            exclude_output_prompt=True,
+            exclude_anchor_links=True,
+        )
         body, _ = exporter.from_notebook_node(notebook)
         storage.write_json(kept, {digest: body})
     return body
 
 
 def _restyle(output: NotebookNode, figures: Path) -> None:
-    data, about = output.get("data", {}), output.get("metadata", {}).get("figure")
+    data, about = output.get("data", {}), output.get("metadata", {}).get("figure", {})
     if about and (drawing := figures / f"{about['name']}.svg").exists():
-        image = base64.b64encode(drawing.read_bytes()).decode()
-        figure = Template(
-            '<button class="figure" title="Enlarge">'
-            '<img alt="{{ title }}" src="data:image/svg+xml;base64,{{ image }}"></button>',
-            autoescape=True,
+        data = {"image/svg+xml": drawing.read_text(encoding="utf-8")}
+    if kind := next((kind for kind in ("image/svg+xml", "image/png") if kind in data), None):
+        image = data[kind] if kind == "image/png" else base64.b64encode(data[kind].encode()).decode()
+        source, title = (
+            html.escape(f"data:{kind};base64,{image}"),
+            html.escape(about.get("title", "A figure")),
         )
-        output.data = {"text/html": figure.render(title=about["title"], image=image)}
+        figure = f'<button class="figure" title="Enlarge"><img alt="{title}" src="{source}"></button>'
+        output.data = {"text/html": figure}
     elif "text/html" in data:  # pandas' own styles would reach every table of the page
         plain = re.sub(r"<style\b.*?</style>", "", data["text/html"], flags=re.DOTALL)
         data["text/html"] = re.sub(r"<th\b[^>]*>[^<]*", lambda name: name[0].replace("_", "_<wbr>"), plain)

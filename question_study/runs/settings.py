@@ -14,6 +14,7 @@ CHOICES = {
     "vectors": ("glove", "derived"),
     "bert_recipe": ("quick", "report"),
     "best_recipe": ("fine-tuned", "frozen"),
+    "full_size": ("on-gpu", "anywhere"),
 }
 LEAST = {
     "seed": 0,
@@ -30,6 +31,7 @@ MOST = {
     "close_seeds": 1000,
     "bert_seeds": 1000,
     "lstm_width": 8192,
+    "full_lstm_width": 8192,
     "lstm_layers": 64,
     "pooled_words": 10_000,
     "dimension": 300,

@@ -87,5 +87,6 @@ def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
 
 
 def verdicts_text(folder: Path) -> str:
-    rows = records.read_table(folder, "verdicts").reindex(columns=["verdict", "statement", "source"])
-    return f"{tabulate(rows, ['Verdict', 'Claim', 'Source'], showindex=False)}\n\n" if len(rows) else ""
+    headers = {"as_written": "As written", "verdict": "Fair test", "statement": "Claim", "source": "Source"}
+    rows = records.read_table(folder, "verdicts").reindex(columns=[*headers]).fillna("")
+    return f"{tabulate(rows, [*headers.values()], showindex=False)}\n\n" if len(rows) else ""

@@ -4,12 +4,13 @@ from typing import Any
 
 from nbformat import NotebookNode
 
-from lib import claims
+from lib import verdicts
 from question_study.runs.run import Run
 
 
 def fill_in(notebook: NotebookNode, run: Run, **options: Any) -> None:
-    """`options` are those of `claims.verdicts_html`."""
+    """`options` are those of `verdicts.shown`."""
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
-        if (names := output.get("metadata", {}).get("verdicts")) is not None:
-            output.data = {"text/html": claims.verdicts_html(*claims.recorded(run, names), **options)}
+        if "verdicts" in (asked := output.get("metadata", {})):
+            page = verdicts.shown(run, asked["verdicts"], asked.get("short_run", ()), **options)
+            output.data = {"text/html": page}

@@ -25,7 +25,7 @@ from question_study.sharing import published
 EXPECTED = Path("tests", "expected_sample.json")
 TINY = (
     "questions=150 tags=10 corpus=30 close_seeds=2 long_epochs=1 network_epochs=0.5 finetune_epochs=1 dimension=8 "
-    "word2vec_epochs=1 bert_tokens=12 bert_frozen=5 panel_models=none rerank_corpora=1"
+    "word2vec_epochs=1 bert_tokens=12 bert_frozen=5 panel_models=none rerank_corpora=1 full_size=anywhere"
 )
 # The arguments of the two runs that stand for the whole study.
 SAMPLE_RUNS = {

@@ -1,5 +1,6 @@
 """`question-study publish`: a finished run goes into the notebooks, the stored results and the docs."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -95,7 +96,8 @@ def _reference(run: Run, checkout: Path) -> str:
             table.unlink()
         shutil.copy(run.folder / "manifest.json", reference)
     for table in run.folder.glob("*.csv"):
-        shutil.copy(table, reference)
+        text = re.sub(r",this run(?=,|$)", ",published", table.read_text(encoding="utf-8"), flags=re.M)
+        storage.write_text(reference / table.name, text)
     for path, notebook in filled.items():
         _replace_figures(run, path.name[:2], figures)
         notebooks.write(checkout / "notebooks" / path.name, notebook)

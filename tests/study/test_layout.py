@@ -42,7 +42,7 @@ def test_every_public_name_resolves():
 def test_method_cells_read_no_data_open_no_model_and_show_nothing(monkeypatch, capsys):
     monkeypatch.setattr("lib.encoders.download", lambda *_: pytest.fail("A model was opened."))
     study = study_of(without_data.run)
-    numbers = ["02", "03", "04", "05", "06", "07", "08", "10"]
+    numbers = ["02", "03", "04", "05", "06", "07", "08", "10", "11"]
     found = [key for number in numbers for key in study.executed(number).methods]
     assert sorted(found) == sorted(
         (task, name) for task in definitions.TASKS for name in definitions.names(task)
@@ -51,11 +51,10 @@ def test_method_cells_read_no_data_open_no_model_and_show_nothing(monkeypatch, c
 
 
 @pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
-def test_a_notebook_has_one_import_from_lib_and_hands_over_all_its_parameters(path):
+def test_a_notebook_imports_from_the_top_of_lib_and_starts_under_its_own_number(path):
     code = "\n".join(cell.source for cell in notebooks.read(path).cells if cell.cell_type == "code")
-    assert re.findall(r"^(?:from|import) lib\b\S*", code, re.M) == ["from lib"] and "globals()" not in code
-    (handed,) = re.findall(r"study\.start\((.*?)\)", code, re.S)
-    assert re.findall(r"(\w+)=\1\b", handed) == definitions.parameters(path.name[:2])
+    assert {*re.findall(r"^(?:from|import) lib\b\S*", code, re.M)} == {"from lib"} and "globals()" not in code
+    assert code.count(f'study.start("{path.name[:2]}")') == 1
 
 
 def test_every_setting_is_a_parameter_of_a_notebook_that_takes_the_runs_value():
