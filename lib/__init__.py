@@ -28,7 +28,7 @@ _NAMES = {
     "lib.matching.search": "NOTHING Hits Lexical Matcher cosine_search largest_products unit_rows",
     "lib.matching.sentence": "Sbert",
     "lib.method": "Method",
-    "lib.stats": "Estimate intervals ratio spread tidy",
+    "lib.stats": "Estimate intervals mean ratio spread tidy",
     "lib.text": "matching_words",
     "lib.tagging": "metrics",
     "lib.tagging.network": "NetworkTagger learned_once shuffle",

@@ -36,6 +36,7 @@ def meets(theirs: float, ours: Estimate) -> bool:
 def beats(difference: Estimate | float) -> str:
     """The verb for a difference. A plain number has no interval, and so only the margin to pass."""
     if not isinstance(difference, Estimate):
+        difference = round(difference, 6)  # one query in a hundred is no more than the margin
         return "beats" if difference > MARGIN else "loses to" if difference < -MARGIN else "only ties"
     if difference.low >= -MARGIN and difference.high <= MARGIN:
         return "is level with"

@@ -73,6 +73,11 @@ def ratio(hits: np.ndarray, totals: np.ndarray, groups: np.ndarray | None = None
     return Estimate(value, draws, items=sums.shape[1])
 
 
+def mean(scores: np.ndarray, groups: np.ndarray | None = None, name: str = "") -> Estimate:
+    """The mean of the items' scores, resampled as by `ratio`."""
+    return ratio(scores, np.ones(1), groups, name)
+
+
 def spread(estimates: Iterable[Estimate]) -> Estimate:
     """The largest less the smallest."""
     each = list(estimates)

@@ -16,7 +16,7 @@ from lib.matching.protocols import run_matcher, teach
 from lib.matching.search import Hits, Matcher
 from lib.records import KEYS, Result
 from lib.scoreboard import Scoreboard
-from lib.stats import Estimate, ratio
+from lib.stats import Estimate, mean
 from lib.store import Entry
 
 MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
@@ -74,7 +74,7 @@ class MatchingBoard(Scoreboard):
         """Queries of one cluster succeed and fail together, so clusters are what is resampled."""
         judged = [self.judged(result, split, protocol) for result in results]
         values = [protocols.scores_per_query(each)[score or MAIN_SCORE[protocol]] for each in judged]
-        return ratio(np.array(values), np.ones(1), judged[0].clusters, results[0].label)
+        return mean(np.array(values), judged[0].clusters, results[0].label)
 
     def judged(self, result: Result, split: str, protocol: str) -> protocols.Judged:
         """Of a point of a sweep, only which results were hits is published."""
@@ -89,7 +89,7 @@ class MatchingBoard(Scoreboard):
         return self.judged(result, split, "clusters").relevant[:, 0]
 
     def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
-        return ratio(items, np.ones(1), self.inputs.pairs[split].query_clusters, label)
+        return mean(items, self.inputs.pairs[split].query_clusters, label)
 
     def compare(self, first: str, second: str, protocol: str = "clusters") -> str:
         """A sentence on the difference in test accuracy."""
@@ -147,7 +147,7 @@ class MatchingBoard(Scoreboard):
         for split, searching in () if _uses_cluster_splits(method) else result.metadata["searching"].items():
             for protocol in protocols.PROTOCOLS:
                 judged = self.judged(result, split, protocol)
-                top1 = ratio(judged.relevant[:, 0], np.ones(1), judged.clusters)
+                top1 = mean(judged.relevant[:, 0], judged.clusters)
                 rows.append(
                     {"split": split, "protocol": protocol}
                     | protocols.scores(judged)

@@ -13,7 +13,7 @@ from lib.data import Questions
 from lib.method import is_estimator
 from lib.records import Result
 from lib.scoreboard import Scoreboard
-from lib.stats import Estimate, ratio
+from lib.stats import Estimate, mean, ratio
 from lib.tagging import metrics
 from lib.tagging.tagger import OverTexts, Tagger, run_tagger
 
@@ -52,7 +52,7 @@ class TaggingBoard(Scoreboard):
 
     def loss(self, name: str, split: str = "test") -> Estimate:
         """Binary cross-entropy."""
-        return ratio(self.losses(self._first(name), split), np.ones(1))
+        return mean(self.losses(self._first(name), split))
 
     def losses(self, result: Result, split: str) -> np.ndarray:
         """Each question's. A published result holds these, as it lacks its smallest probabilities."""

@@ -307,12 +307,17 @@ def test_a_plain_object_is_copied_and_cached(opened):
     assert not vars(plain) and len(cached) == 1 and entries(tagging.study) == cached
 
 
+def start(study, **parameters):
+    """As notebook 03 does, after its `parameters` cell has set these."""
+    exec('study.start("03")', {"study": study, **parameters})
+
+
 def test_a_runs_own_settings_cannot_be_changed_by_hand(opened, monkeypatch, tmp_path):
     with pytest.raises(lib.StudyError, match="`parameters` cell"):
         opened().run.settings["seed"] = 1
     monkeypatch.setenv(STATUS_VARIABLE, str(tmp_path / "status"))
     with pytest.raises(lib.StudyError, match="use --set"):
-        opened().start("03", lstm_width=8)
+        start(opened(), lstm_width=8)
 
 
 def test_a_variant_names_a_setting_of_its_vectors(opened):
@@ -341,10 +346,10 @@ def test_a_bad_setting_is_refused_where_it_is_made(opened, setting, value, messa
 
 
 def test_a_parameter_becomes_a_setting_unless_papermill_passed_a_number_as_text(opened):
-    (study := opened()).start("03", repair_rate=2e-5)
+    start(study := opened(), repair_rate=2e-5)
     assert study.tagging.method("lstm-max").rate == 2e-5
     with pytest.raises(lib.StudyError, match="must be a number"):
-        study.start("03", repair_rate="2e-5")
+        start(study, repair_rate="2e-5")
 
 
 def test_a_readers_pipeline_is_cached_and_ranked_in_its_own_colour_but_reaches_no_file(opened):

@@ -134,11 +134,12 @@ def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
     assert page.locator("main style, details").count() == 0 and "_solution" not in page.inner_text("main")
     keep(page, f"report-{width}-{scheme}")
 
-    assert page.locator("#findings .verdicts a[href^='#claim-']").count() == 12
     page.locator("#findings").get_by_role("link", name="Attention matters").click()
-    playwright.expect(page.get_by_role("heading", name="Depth or attention?", exact=True)).to_be_in_viewport()
-    playwright.expect(page.locator("#claim-depth-or-attention-04 a[href='#findings']")).to_be_in_viewport()
+    playwright.expect(page.get_by_role("heading", name="Attention, at equal size")).to_be_in_viewport()
     playwright.expect(page.locator(".back:visible, nav").last).to_be_in_viewport()
+    page.locator("#depth-or-attention-11_until_level a").click()
+    playwright.expect(page.locator("#findings #depth-or-attention")).to_be_in_viewport()
+    assert page.locator(".output_subarea img:not(button.figure img)").count() == 0
     figure = page.locator("[id='04_bert_finetune'] .figure img").nth(2)
     figure.scroll_into_view_if_needed()
     keep(page, f"lesson-{width}-{scheme}")
@@ -150,3 +151,7 @@ def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
     keep(page, f"enlarged-{width}-{scheme}")
     page.keyboard.press("Escape")
     assert not enlarged.is_visible() and figure.bounding_box() == before
+    page.wait_for_function("() => history.state === null")
+    figure.click()
+    page.go_back()
+    playwright.expect(enlarged).to_be_hidden()

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from taught import defined
 
-from lib import claims
-from lib.stats import Estimate, ratio
+from lib import claims, verdicts
+from lib.stats import Estimate, mean
 
-holm, verdict, with_bound = (defined("08", name) for name in ("holm", "verdict", "with_bound"))
+holm, finding, verdict, verdict_as_written, with_bound = (
+    defined("08", name) for name in ("holm", "finding", "verdict", "verdict_as_written", "with_bound")
+)
 
 
 def between(low, high):
@@ -18,20 +20,29 @@ def between(low, high):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "of_a_gain", "of_no_difference"),
+    ("low", "high", "found", "of_a_gain", "of_no_difference"),
     [
-        (0.02, 0.05, "holds", "fails"),
-        (-0.05, -0.02, "fails", "fails"),
-        (-0.02, 0.02, "open", "open"),
-        (-0.005, 0.005, "open", "holds"),
-        (0.002, 0.008, "holds", "holds"),
-        (0.005, 0.02, "holds", "open"),
-        (np.nan, np.nan, "open", "open"),
+        (0.02, 0.05, "ahead", "holds", "fails"),
+        (0.005, 0.02, "ahead", "holds", "fails"),
+        (-0.05, -0.02, "behind", "fails", "fails"),
+        (-0.005, 0.005, "level", "fails", "holds"),
+        (0.002, 0.008, "level", "fails", "holds"),
+        (-0.002, 0.012, "open", "open", "open"),
+        (np.nan, np.nan, "open", "open", "open"),
     ],
 )
-def test_the_verdict_rule(low, high, of_a_gain, of_no_difference):
-    assert (verdict(low, high), verdict(low, high, True)) == (of_a_gain, of_no_difference)
-    assert verdict(low, high, survives=False) == "open"
+def test_one_rule_and_one_margin_judge_every_claim(low, high, found, of_a_gain, of_no_difference):
+    assert finding(low, high) == found
+    assert (verdict("bert-best", found), verdict("order-irrelevant", found)) == (of_a_gain, of_no_difference)
+    assert finding(low, high, survives=False) == ("level" if found == "level" else "open")
+
+
+@pytest.mark.parametrize(
+    ("difference", "said"), [(0.02, "holds"), (0.71 - 0.70, "fails"), (-0.05, "fails"), (np.nan, "not run")]
+)
+def test_as_written_a_lead_of_one_query_in_a_hundred_is_a_tie(difference, said):
+    assert verdict_as_written("sbert-best", difference) == said
+    assert (claims.beats(difference) == "beats") == (said == "holds")
 
 
 def test_holms_correction_on_paper():
@@ -39,72 +50,90 @@ def test_holms_correction_on_paper():
     assert holm(np.array([0.04, 0.01, 0.03, 0.016])).tolist() == [False, True, False, True]
 
 
-@pytest.mark.parametrize("no_difference", [False, True])
 @pytest.mark.parametrize("centre", [-0.03, -0.012, 0, 0.002, 0.006, 0.012, 0.03])
-def test_a_p_value_is_small_just_where_there_is_a_verdict(centre, no_difference):
+def test_a_p_value_is_small_just_where_the_interval_excludes_zero(centre):
     difference = Estimate(centre, np.random.default_rng(0).normal(centre, 0.0025, 2000))
-    decided = verdict(difference.low, difference.high, no_difference) != "open"
-    assert (claims.p_value(difference, no_difference) < 0.05) == decided
+    assert (claims.p_value(difference) < 0.05) == (difference.low > 0 or difference.high < 0)
 
 
 @pytest.mark.parametrize(
     ("difference", "unsettled", "is_decided"),
     [
         (between(0.1, 0.2), "", True),
-        (between(0.1, 0.2), "it was still improving", False),
-        (ratio(np.ones(3), np.ones(1)) - 0.5, "", False),
+        (between(0.1, 0.2), "It was still improving.", False),
+        (mean(np.ones(3)) - 0.5, "", False),
         (Estimate.missing("It was skipped."), "", False),
     ],
 )
 def test_a_rising_curve_or_a_handful_of_cases_decides_nothing(difference, unsettled, is_decided):
     tests = claims.Claims()
-    tests.decide("bert-best", "fair", "a less b", difference, "An answer.", "a", unsettled)
+    tests.decide("bert-best", "fair", "a less b", difference, "An answer.", unsettled)
     assert holm(tests.table["p_value"]).item() == is_decided
+
+
+def test_a_later_fair_test_turns_the_earlier_one_into_support():
+    tests = claims.Claims()
+    tests.decide("bert-best", "fair", "short", between(0.1, 0.2), "A stand-in.")
+    tests.decide("bert-best", "fair", "full", between(0.1, 0.2), "The real thing.")
+    assert tests.table.set_index("comparison")["is_deciding"].to_dict() == {"short": False, "full": True}
 
 
 @pytest.mark.parametrize(
     ("recalls", "rises"),
     [
-        ((0.5, 0.8, 0.803, 0.79, 0.804), False),
-        ((0.5, 0.8, 0.803, 0.79, 0.806), True),
+        ((0.5, 0.7, 0.8, 0.803, 0.79, 0.807), False),
+        ((0.5, 0.7, 0.8, 0.803, 0.809, 0.79), True),
         ((0.5, 0.6), True),
         ((0.5,), False),
     ],
 )
-def test_a_curve_rises_only_if_it_was_measured(recalls, rises):
+def test_a_curve_rises_if_its_last_third_gains_enough(recalls, rises):
     assert claims.is_rising(recalls) == rises
 
 
+def test_an_interval_over_folds_is_as_wide_as_the_folds_disagree():
+    """Each fold's own recall is certain, so only resampling the folds can give the interval a width."""
+    folds = [{"test": np.full(50, found), "true_tags": np.full(50, 4)} for found in (1, 2, 3)]
+    recall = defined("11", "test_recall")(folds)
+    # One draw in 27 takes the lowest fold three times, which is more than 2.5%.
+    assert (recall.low, recall.value, recall.high) == pytest.approx((0.25, 0.5, 0.75))
+
+
 def test_an_open_answer_gives_its_bound():
-    test = {"verdict": "open", "high": 0.0123, "evidence": "It is close.", "worth": "order", "unsettled": ""}
-    test |= {"low": -0.001, "no_difference": False}
-    assert "may still be chance" in with_bound(SimpleNamespace(**test | {"low": 0.001}))
-    assert with_bound(SimpleNamespace(**test)) == "It is close, so order is worth at most 0.013."
-    assert with_bound(SimpleNamespace(**test | {"verdict": "holds"})) == "It is close."
-
-
-def test_a_difference_in_words():
-    assert claims.lead(between(-0.1, -0.08)) == "0.090 less (0.080 to 0.100)"
-    assert claims.lead(between(-0.002, 0.006)) == "0.002 more (0.002 less to 0.006 more)"
+    test = {"finding": "open", "low": -0.001, "high": 0.0123, "evidence": "It is close.", "unsettled": ""}
+    assert with_bound(SimpleNamespace(**test)) == "It is close. It gains 0.012 at most."
+    assert "may be chance" in with_bound(SimpleNamespace(**test | {"low": 0.001}))
+    assert with_bound(SimpleNamespace(**test | {"finding": "ahead"})) == "It is close."
 
 
 @pytest.mark.parametrize(
-    ("score", "theirs", "ours", "is_as_written", "said"),
+    ("theirs", "ours", "is_as_written", "said"),
     [
-        ("test recall", 0.90, (0.87, 0.88), True, "replicated"),
-        ("test recall", 0.90, (0.86, 0.87), True, "differs"),
-        ("test recall", 0.90, (0.70, 0.91), True, "replicated"),
-        ("test recall", 0.90, (0.90, 0.90), False, "not run"),
-        ("test loss", 0.050, (0.054, 0.054), True, "replicated"),
-        ("test loss", 0.050, (0.056, 0.056), True, "differs"),
+        (0.90, (0.87, 0.88), True, "replicated"),
+        (0.90, (0.86, 0.87), True, "differs"),
+        (0.90, (0.70, 0.91), True, "replicated"),
+        (0.90, (0.90, 0.90), False, "not run"),
+        (0.050, (0.060, 0.060), True, "replicated"),
+        (0.0116, (0.003, 0.003), True, "differs"),
     ],
 )
-def test_the_rule_for_a_replicated_figure(score, theirs, ours, is_as_written, said):
+def test_the_rule_for_a_replicated_figure(theirs, ours, is_as_written, said):
+    figure = SimpleNamespace(
+        task="tagging", method="bert", score="test recall", item="Table 3", report=theirs
+    )
     tests = claims.Claims()
-    tests.replicate("tagging Table 3", "bert", "a model", score, theirs, between(*ours), "why", is_as_written)
+    tests.replicate(figure, "a model", between(*ours), "why", is_as_written)
     assert tests.replication["verdict"].item() == said
 
 
 def test_a_users_text_stays_text_in_a_verdict():
-    row = {"statement": "A.", "verdict": "open", "answer": "<img src=x> `<b>`", "notebook": "02_knn"}
-    assert "&lt;img src=x&gt; <code>&lt;b&gt;</code>" in claims.verdicts_html(pd.DataFrame([row]))
+    row = {
+        "claim": "c",
+        "statement": "A.",
+        "verdict": "open",
+        "answer": "<img src=x> `<b>`",
+        "as_reported": "B.",
+    }
+    numbers = dict.fromkeys(["difference", "low", "high", *verdicts.AS_WRITTEN], np.nan)
+    page = verdicts.table(pd.DataFrame([row | numbers | {"notebook": "02_knn"}]))
+    assert "&lt;img src=x&gt; <code>&lt;b&gt;</code>" in page

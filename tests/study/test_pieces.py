@@ -4,24 +4,25 @@ import os
 import shutil
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
 from expected import assert_as_expected
-from taught import executed
+from taught import defined, executed
 
 import lib
 from lib import pieces, records
 from lib.context import PRECISION_VARIABLE
 from question_study.cli.main import main
 from question_study.runs import notebooks, packing
+from question_study.runs.inputs import study_of
 from question_study.runs.run import CHECKOUT, SAMPLE, Run, stored_run
+from question_study.runs.settings import load_settings
 from question_study.sharing import accepting, publish
 
 
 def test_a_piece_replaces_its_own_rows_and_only_the_others_come_from_the_store(tmp_path):
     def tests(*differences):
-        return {"claims": pd.DataFrame({"claim": "c", "is_deciding": True, "difference": differences})}
+        return {"claims": pd.DataFrame({"claim": "c", "is_as_written": True, "difference": differences})}
 
     run = Run(tmp_path, "mine", "thorough", {}, "real", {})
     run.published_pieces = tmp_path / "stored"
@@ -30,7 +31,7 @@ def test_a_piece_replaces_its_own_rows_and_only_the_others_come_from_the_store(t
     pieces.replace_rows(run.pieces, "11", tests(0.5, 0.5))
     pieces.replace_rows(run.pieces, "11", tests(0.3))
     rows = pieces.latest(run, "claims")[["piece", "difference", "source"]]
-    assert rows.to_numpy().tolist() == [[11, 0.3, "this run"], [13, 0.1, "stored"]]
+    assert rows.to_numpy().tolist() == [[11, 0.3, "this run"], [13, 0.1, "published"]]
 
 
 def test_thorough_runs_the_pieces_and_keeps_clear_of_what_is_published(capsys):
@@ -48,9 +49,12 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     claims = records.read_table(run.pieces, "claims")
     deciding = claims[claims["is_deciding"]].groupby("piece")["claim"].agg(set).to_dict()
     assert deciding == {
-        11: {"dense-beats-lstm", "depth-or-attention", "bert-best", "order-irrelevant"},
-        13: {"sbert-best"},
+        11: {"dense-beats-lstm", "depth-or-attention", "order-irrelevant"},
+        12: {"bert-best", "order-irrelevant"},
+        13: {"sbert-best", "labels-limit"},
     }
+    assert claims.query("is_deciding and piece == 12")["unsettled"].str.contains("stood in").all()
+    assert "modern, with linear" in {*records.read_table(run.pieces, "pooled")["method"]}
     assert (
         "verdict" not in claims
         and not records.read_table(run.pieces, "replication").query("piece == 13")["informative"].any()
@@ -93,19 +97,21 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     assert steps[-1] == "crossed" and "attention" in steps
 
 
-def test_the_folds_share_no_test_question_and_none_learns_from_its_own(splits):
-    (cell,) = (
-        c for c in notebooks.read(CHECKOUT / "notebooks/11_until_level.ipynb").cells if "tenth =" in c.source
-    )
-    scope = {
-        "pd": pd,
-        "np": np,
-        "Questions": lib.Questions,
-        "tagging": SimpleNamespace(**splits),
-        "close_seeds": 3,
-    }
-    exec(cell.source, scope)
-    ids = [[{*part.table["id"]} for part in fold] for fold in scope["folds"]]
+def test_the_folds_share_no_test_question_and_none_learns_from_its_own(splits, monkeypatch):
+    fold = defined("11", "fold").__wrapped__
+    monkeypatch.setitem(fold.__globals__, "tagging", SimpleNamespace(**splits))
+    ids = [[{*part.table["id"]} for part in fold(tenth)] for tenth in range(6)]
     assert ids[0] == [{*splits[split].table["id"]} for split in ("train", "test")]
-    assert len(set.union(*(test for _, test in ids))) == 3 * len(splits["test"])
+    assert len(set.union(*(test for _, test in ids))) == 6 * len(splits["test"])
     assert all(len(train) == len(splits["train"]) and not train & test for train, test in ids)
+
+
+def test_without_a_gpu_full_size_work_is_left_out_but_a_stored_result_is_served(tmp_path, capsys):
+    study = study_of(Run(tmp_path, "none", "sample", load_settings("sample"), "sample", {}))
+    study.store.device, found = "cpu", []
+    study.cached("stored", dict, {"x": 1})
+    with study.needing_gpu("The test"):
+        found.append(study.cached("stored", dict, {"x": 1})["x"])
+        found.append(study.cached("new", dict, {"x": 2})["x"])
+    assert found == [1] and "The test needs a GPU" in capsys.readouterr().out
+    assert study.cached("new", dict, {"x": 2})["x"] == 2

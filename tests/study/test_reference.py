@@ -25,36 +25,43 @@ def test_no_two_pages_disagree():
         assert path.read_text(encoding="utf-8") == wanted, "run `question-study publish`"
     verdicts = records.read_table(REFERENCE, "verdicts")
     assert verdicts["claim"].tolist() == CLAIMS and {*verdicts["verdict"]} <= {"holds", "fails", "open"}
-    wanted = {(row.statement, row.verdict) for row in verdicts.itertuples()}
+    wanted = {(row.statement, row.as_written, row.verdict) for row in verdicts.itertuples()}
     for page in ("README.md", "docs/findings.md"):
         text = (CHECKOUT / page).read_text(encoding="utf-8")
-        assert {*re.findall(r"^\| \[(.*?)\]\S+ \| \*\*(\w+)", text, re.M)} == wanted
+        assert {*re.findall(r"^\| \[(.*?)\]\S+ \| \*\*(.*?)\*.*? \| \*\*(\w+)", text, re.M)} == wanted
     shown = {}
     for path in notebooks.with_pieces():
-        outputs = "".join(str(cell.get("outputs")) for cell in notebooks.read(path).cells)
-        shown[path.name[:2]] = {
-            *re.findall(r'ipynb">(.*?)</a></td><td[^>]*><strong>(\w+)', outputs.replace("\\'", "'"))
-        }
-        assert shown[path.name[:2]] <= wanted and not re.search(
-            r"inconclusive|<td>(holds|fails|open)<", outputs
-        )
+        outputs = "".join(str(cell.get("outputs")) for cell in notebooks.read(path).cells).replace("\\'", "'")
+        row = r'ipynb">(.*?)</a></td><td[^>]*><strong>(.*?)<.*?<strong>(\w+)'
+        shown[path.name[:2]] = {*re.findall(row, outputs.replace("&#x27;", "'"))}
+        assert shown[path.name[:2]] <= wanted and not re.search(r"<td>(holds|fails|open)<", outputs)
     assert shown["08"] == wanted == set.union(*(rows for number, rows in shown.items() if number < "08"))
 
 
-def test_the_stored_verdicts_are_those_of_the_published_pieces():
-    verdicts = records.read_table(REFERENCE, "verdicts").query("source == 'stored'").set_index("claim")
-    tests = records.read_table(STORED_PIECES, "claims").query("is_deciding").set_index("claim")
-    assert verdicts["difference"].to_dict() == tests["difference"].to_dict(), (
-        "execute and publish notebook 08"
-    )
+def test_the_published_verdicts_are_those_of_the_published_pieces():
+    verdicts = records.read_table(REFERENCE, "verdicts").set_index("claim")
+    tests = records.read_table(STORED_PIECES, "claims").query("is_deciding").groupby("claim").last()
+    assert verdicts["difference"][tests.index].equals(tests["difference"]), "execute and publish notebook 08"
+    assert {*verdicts["source"]} == {"published"}
     supporting = records.read_table(REFERENCE, "claims").query("~is_deciding")
     assert len(supporting) > 12 and supporting["verdict"].isna().all()
 
 
+def test_a_stand_in_decides_no_published_claim():
+    tests = pd.concat(records.read_table(folder, "claims") for folder in (REFERENCE, STORED_PIECES))
+    unsettled = tests.query("is_deciding").drop_duplicates("claim", keep="last").dropna(subset="unsettled")
+    verdicts = records.read_table(REFERENCE, "verdicts").set_index("claim")["verdict"]
+    assert len(unsettled) and {*verdicts[unsettled["claim"]]} == {"open"}
+
+
 def test_a_figure_that_the_prior_would_meet_is_not_informative():
     figures = records.read_table(REFERENCE, "replication").set_index(["method", "score"])["informative"]
-    assert not figures["dense-small"].any() and not figures["knn-128"].any()
+    assert not figures["dense-small"].any() and not figures["knn-128", "test loss"]
     assert figures["knn-1", "test F1"] and figures["tfidf"].all()
+
+
+def test_the_readme_is_short():
+    assert len((CHECKOUT / "README.md").read_text(encoding="utf-8")) < 10_000
 
 
 def test_the_reference_run_has_every_claim_and_real_data():

@@ -26,6 +26,7 @@ from question_study.runs.run import CHECKOUT, SAMPLE, stored_run
 from question_study.sharing import accepting, publish
 
 CLAIMS = [claim for claims in defined("08", "CLAIMS").values() for claim in claims]
+REPORT_WIDTH = 896  # pixels that a figure gets on a laptop's screen
 PAIRS = SAMPLE / "quora_duplicate_questions.tsv"
 COLUMNS = {
     "tagging": "method model n_train seed split recall_at_5 precision_at_5 f1_at_5 macro_recall_at_5 "
@@ -78,10 +79,31 @@ def test_trained_methods_beat_their_baselines(results):
 def test_all_twelve_claims_have_a_verdict_and_glove_is_not_faked(results):
     verdicts = pd.read_csv(results / "verdicts.csv", index_col="claim")
     assert verdicts.index.tolist() == CLAIMS and "glove-trained" in verdicts["comparison"]["dimension-helps"]
-    assert verdicts["source"][["knn-k1-best", "dense-beats-lstm"]].tolist() == ["this run", "stored"]
+    assert verdicts["source"][["knn-k1-best", "dense-beats-lstm"]].tolist() == ["this run", "published"]
+    published = pd.read_csv(CHECKOUT / "results/reference/verdicts.csv", index_col="claim")["verdict"]
+    assert all(
+        published[row.Index] == row.verdict for row in verdicts.query("source == 'published'").itertuples()
+    )
     page = (results / "report" / "index.html").read_text(encoding="utf-8")
     answer = inline(verdicts["answer"]["knn-k1-best"])
     assert page.count(answer) >= 4 and "has not yet judged" not in page  # the top, 02, and twice in 08
+
+
+def test_each_claims_link_lands_on_the_section_with_its_deciding_number(results):
+    page = (results / "report" / "index.html").read_text(encoding="utf-8")
+    for row in pd.read_csv(results / "verdicts.csv").dropna(subset="difference").itertuples():
+        (anchor,) = re.findall(rf'<tr id="{row.claim}"><td[^>]*><a href="#(.*?)"', page)
+        section = page.partition(f'id="{anchor}"')[2].partition("<h2")[0]
+        assert f"{row.difference:+.3f} ({row.low:+.3f} to {row.high:+.3f})" in section, row.claim
+        assert f'<a href="#{row.claim}">' in section
+
+
+def test_no_figure_has_labels_under_ten_pixels_in_the_report(workspace):
+    for path in workspace.glob("figures/sample/*.svg"):
+        drawing = path.read_text(encoding="utf-8")
+        width = float(re.search(r'viewBox="0 0 ([\d.]+)', drawing)[1])
+        sizes = [float(size) for size in re.findall(r"font(?:-size)?:[^;]*?([\d.]+)px", drawing)]
+        assert min(sizes) * REPORT_WIDTH / width >= 10, path.name
 
 
 def test_the_sample_has_the_expected_keys_and_predictions(workspace):
@@ -330,16 +352,19 @@ def test_publish_marks_sample_output_and_leaves_out_paths(workspace, tmp_path, m
     monkeypatch.setattr(publish.published, "write_records", lambda *_: 0)  # test_published.py has those
     shutil.copytree(CHECKOUT / "notebooks", tmp_path / "notebooks")
     (tmp_path / "results" / "reference").mkdir(parents=True)
-    (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\n")
+    shutil.copytree(CHECKOUT / "results" / "thorough", tmp_path / "results" / "thorough")
+    (tmp_path / "README.md").write_text("top\n<!-- advice -->\nstale\n<!-- /advice -->\n")
     publish.publish(run, tmp_path)
     readme, lesson = (
         (tmp_path / "README.md").read_text("utf-8"),
         tmp_path / "notebooks" / "07_failure_cases.ipynb",
     )
-    assert "old" not in readme and "| best " in readme
+    assert "stale" not in readme and "For tagging, use" in readme
     marked = [cell for cell in notebooks.read(lesson).cells if "shows-data" in notebooks.tags(cell)]
     assert marked and all(cell.outputs[0].data["text/markdown"] == publish.FROM_SAMPLE for cell in marked)
-    written = [path.read_text("utf-8") for path in tmp_path.rglob("*.*") if path.suffix != ".png"]
+    written = [
+        path.read_text("utf-8") for path in tmp_path.rglob("*.*") if path.suffix not in (".png", ".npz")
+    ]
     assert not any(str(workspace) in text or "end_time" in text for text in written)
 
 
