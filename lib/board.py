@@ -411,12 +411,15 @@ class Board:
         return self.store.step(f"{self.saved_model} {name_in(name)}", *step, shared=True, with_weights=True)
 
     def _weights(self, name: str) -> Path | None:
-        """The folder with what a method kept of its training: its entry's, or else the run's own."""
+        """The folder with what a method kept of its training: its entry's, the run's own, or the published one."""
         key, _ = self.store.identify(*self._steps(name)[0])
         if entry := self.store.get(key, with_weights=True, like=self._first(name).metadata):
             return entry.folder
         model = INSTALLED.get((self.name, self.label_of(name))) if not self.standalone else None
-        return self.folder if model and (self.folder / model).is_dir() else None
+        if model and (self.folder / model).is_dir():
+            return self.folder
+        published = self.store.get(key)
+        return published.folder if published and published.folder.is_dir() else None
 
     def _trained_in(self, name: str) -> Path:
         return self._weights(name) or self._with_weights(name, self._steps(name)[0]).folder

@@ -18,7 +18,7 @@ ACCEPTED = Path(__file__).with_name("accepted.json")
 SAVED_STOP_WORDS = Path(__file__).with_name("stop_words.txt").read_text(encoding="utf-8").split()
 # These keep and show results, and make none. So a change of colour doesn't train anything again.
 ONLY_KEEPING = "__main__ code definitions inputs keys pieces records storage store study variants"
-ONLY_SHOWING = "board claims display plots scoreboard verdicts"
+ONLY_SHOWING = "board claims display forms plots scoreboard verdicts"
 Code = dict[str, str]  # a digest for each package that had a part in a result
 
 

@@ -41,7 +41,7 @@ class Entry:
 
     @property
     def has_weights(self) -> bool:
-        """Whether it holds all that its step wrote. A published entry holds little more than predictions."""
+        """Whether it holds all that its step wrote. A published one holds less, or a compressed model."""
         return True
 
     def is_behind(self, result: Mapping[str, Any]) -> bool:

@@ -183,6 +183,15 @@ class Study:
         """Inside this, a method that is called by hand uses the run's device, and shares its embeddings."""
         return using(Context(self.store.device, store=self.store))
 
+    def form(self, answer: Callable[..., pd.DataFrame | str], **fields: Any) -> None:
+        """Show `answer(**values of the fields)`, and again whenever the reader changes one.
+
+        A field is a widget, or else a text, a whole number or a list of choices, which each get a box.
+        """
+        from lib import forms
+
+        forms.form(answer, fields, is_live=not self.writes_results)
+
     def figure(
         self,
         name: str,

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import json
 import shlex
-import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import redirect_stdout
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,13 +16,11 @@ from question_study.cli.arguments import hints_of, reading
 from question_study.cli.terminal import CONTROL, complain, counted, print_csv, print_table
 from question_study.files.readers import (
     Entry,
-    Hints,
     names_its_rows,
     read_entries,
     read_questions,
-    reading_with,
 )
-from question_study.runs.run import SAMPLE, Run, find_workspace, name_meant
+from question_study.runs.run import Run, find_workspace
 from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold, warn
 
 if TYPE_CHECKING:
@@ -36,14 +32,16 @@ def tag(options: Namespace) -> None:
         raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
     _check_top(options)
     with reading(options, options.file):
-        from question_study.serving.for_tags import as_questions, load_tagger, rows_as_questions
+        from question_study.serving.for_tags import (
+            PUBLISHED_TAGGER,
+            as_questions,
+            load_tagger,
+            rows_as_questions,
+        )
 
-        workspace, dropped = find_workspace(options.workspace), Counter[str]()
-        if options.name or any(workspace.glob("results/[!.]*/tagger")) or name_meant(workspace, None):
-            tagger = load_tagger(options.name, workspace)
-            _say_run(f"the run {tagger.name}", tagger._run)
-        else:
-            tagger = load_tagger(*_starter(workspace))
+        tagger, dropped = load_tagger(options.name, options.workspace), Counter[str]()
+        published = "the published tagger, which knows Stack Overflow's commonest tags"
+        _say_run(published if tagger._place == PUBLISHED_TAGGER else f"the run {tagger.name}", tagger._run)
         if options.file:
             rows = read_questions(options.file, dropped, need_tags=False)
             batches: Iterable = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
@@ -57,28 +55,6 @@ def tag(options: Namespace) -> None:
                 not number,
             )
     _say_dropped(options.file, dropped)
-
-
-def _starter(workspace: Path) -> tuple[str, Path]:
-    """Before there is any run, a quick tagger is learned from the sample, apart from the workspace's own runs."""
-    from question_study.serving.learning import learn
-
-    complain(
-        "note: There is no run yet, so this tagger has learned from the small model-written sample, and knows only "
-        "its tags. `question-study learn --questions FILE --name RUN` makes one from your own file."
-    )
-    if not ((apart := workspace / "data" / "cache" / "starter") / "results" / "starter" / "tagger").is_dir():
-        with reading_with(Hints()), redirect_stdout(sys.stderr):  # the output holds only answers
-            learn(
-                "starter",
-                SAMPLE / "Questions.csv",
-                None,
-                apart,
-                quick=True,
-                settings=["tags=25"],
-                say=complain,
-            )
-    return "starter", apart
 
 
 def _print_tags(options: Namespace, answers: list[tuple], is_first: bool) -> None:

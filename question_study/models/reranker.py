@@ -190,6 +190,6 @@ class Reranker(Matcher):
             self.weights = np.array([weights.pop(name) for name in self.features], np.float32)
             if weights:
                 raise ValueError(f"the panel lacks an encoder for its weight {next(iter(weights))!r}")
-            self.edits.weights = arrays["edits"]
+            self.edits.weights = arrays["edits"].astype(np.float32)
             require_finite(self.weights)
         return self

@@ -75,5 +75,6 @@ def require_finite(*arrays: np.ndarray) -> None:
         raise ValueError("it is damaged: some weights are not finite numbers")
 
 
-TAGGER = Envelope("tagger", 2, beside=("config.json", "tokenizer.json"))
+WHOLE, COMPRESSED = 2, 3  # the formats in which a tagger is written
+TAGGER = Envelope("tagger", COMPRESSED, beside=("config.json", "tokenizer.json"))
 MATCHER = Envelope("matcher", 2)

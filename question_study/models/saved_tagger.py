@@ -1,4 +1,4 @@
-"""The `best` tagger as a folder of JSON and safetensors, which needs no other file or download."""
+"""The `best` tagger as a folder of JSON and safetensors. Unless compressed, it needs no download."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +12,10 @@ from lib.context import Context, current, device, using
 from lib.data import Questions
 from lib.encoders import FEW, PADDING, Pretrained
 from question_study.legacy import format_1
-from question_study.models import light
+from question_study.models import compression, light
 from question_study.models.informative import TellingTokens
 from question_study.models.linear import Linear
-from question_study.models.saved import TAGGER
+from question_study.models.saved import COMPRESSED, TAGGER, WHOLE
 from question_study.models.small_network import SmallNetwork
 
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
@@ -82,6 +82,7 @@ def can_hold(neural: Any, linear: Linear) -> bool:
 def write(folder: Path, parts: Parts) -> None:
     reader, network = parts.neural.reader_, parts.neural.network_
     about = {
+        "format_version": WHOLE,
         "tags": parts.tags,
         "threshold": parts.threshold,
         "encoder": {"name": reader.encoder.name, "revision": reader.encoder.revision},
@@ -99,6 +100,8 @@ def write(folder: Path, parts: Parts) -> None:
 
 def read(folder: Path) -> Parts:
     with TAGGER.opened(folder) as (about, arrays):
+        if about["format_version"] == COMPRESSED:
+            arrays = compression.expanded(about, arrays)
         return _assemble(about, arrays, folder)
 
 
@@ -109,7 +112,7 @@ def _compact(array: np.ndarray) -> np.ndarray:
 
 
 def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
-    arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+    arrays = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
     is_first = about["format_version"] == 1
     reader, linear = (format_1.Reader, format_1.LinearPart()) if is_first else (TellingTokens, Linear())
     encoder = Pretrained(str(folder))

@@ -1,6 +1,6 @@
 """An entry as small published files, and the store's layer that reads them.
 
-NAME.json has an entry's metadata, NAME.npz its predictions, and `index.json` its key.
+NAME.json has an entry's metadata, NAME.npz its predictions, NAME/ any weights, and `index.json` its key.
 """
 
 import io
@@ -18,13 +18,16 @@ import numpy as np
 from lib import StudyError, storage
 from lib.matching.protocols import PROTOCOLS
 from lib.records import Result
-from lib.store import Entry, read_arrays
+from lib.store import METADATA, Entry, read_arrays
 from lib.study import Study
+from question_study.models.compression import compress_matcher, compress_tagger
 
 FORMAT_VERSION = 2
 INDEX = "index.json"
 KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and as many again if they have this probability
-JUDGE = "matcher judge"  # the one step whose weights are published
+JUDGE = "matcher judge"
+WITH_WEIGHTS = ("tagger best", "tagger lstm-pooled", "matcher best", JUDGE)
+RANK, LINEAR_WEIGHTS = 16, 500_000  # what the tagger keeps; chosen on validation data
 
 
 def blank_index() -> dict[str, Any]:
@@ -46,7 +49,8 @@ class PublishedEntry(Entry):
 
     @property
     def has_weights(self) -> bool:
-        return self.folder.is_dir()
+        """Only the judge's are sure to be those behind the predictions. The others just answer new questions."""
+        return self.metadata["step"] == JUDGE and self.folder.is_dir()
 
     def arrays(self) -> dict[str, np.ndarray]:
         stored = read_arrays(self.folder.with_suffix(".npz"))
@@ -82,7 +86,7 @@ def pack(study: Study, entry: Entry, target: Path, only_hits: bool = False) -> N
     if isinstance(entry, PublishedEntry):
         for suffix in (".json", ".npz"):
             shutil.copy(entry.folder.with_suffix(suffix), target.with_suffix(suffix))
-        if entry.has_weights:
+        if entry.folder.is_dir():
             shutil.copytree(entry.folder, target)
         return
     kind = next(
@@ -115,8 +119,16 @@ def pack(study: Study, entry: Entry, target: Path, only_hits: bool = False) -> N
     }
     metadata |= {"kind": kind} | ({"only_hits": True} if kind == "hits" and only_hits else {})
     storage.write_text(target.with_suffix(".json"), json.dumps(metadata) + "\n")
-    for model in entry.folder.glob("*/") if entry.metadata["step"] == JUDGE else ():
-        shutil.copytree(model, target / model.name)
+
+
+def pack_weights(entry: Entry, target: Path) -> None:
+    """Write what a trained entry needs to answer new questions into the folder `target`."""
+    if (entry / "tagger").is_dir():
+        compress_tagger(entry / "tagger", target / "tagger", RANK, LINEAR_WEIGHTS)
+    elif (entry / "matcher").is_dir():
+        compress_matcher(entry / "matcher", target / "matcher")
+    else:
+        shutil.copytree(entry.folder, target, ignore=shutil.ignore_patterns("*.npz", METADATA))
 
 
 def _likeliest(probabilities: np.ndarray) -> dict[str, np.ndarray]:

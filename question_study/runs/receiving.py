@@ -11,7 +11,7 @@ def receive(board: Board, received: list[Record]) -> None:
     for record in received:
         entries = [board.store.find(key, made)[0] for key, made in record.made()]
         model = not board.standalone and INSTALLED.get((board.name, record.name))
-        if model and (entries[0] / model).is_dir():  # a saved model needs no data
+        if model and entries[0].has_weights and (entries[0] / model).is_dir():  # a saved model needs no data
             board.study.install_model(entries[0] / model)
         results = [
             Result(record.name, int(each["seed"]), entry.arrays, each["metadata"], each["rows"])

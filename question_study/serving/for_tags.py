@@ -15,9 +15,12 @@ from lib.tagging.metrics import TOP
 from question_study.files.readers import Question
 from question_study.models.ensemble import Ensemble
 from question_study.remedies import making_again
+from question_study.runs import run as runs
+from question_study.runs.planning import is_published
 from question_study.runs.run import Run, find_run, find_workspace
 from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn_of_sample
 
+PUBLISHED_TAGGER = runs.records_of("reference") / "tagger-best" / "tagger"
 LONGEST = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
 Tags = list[dict[str, Any]]
@@ -27,6 +30,8 @@ class QuestionTagger:
     def __init__(self, tagger: Ensemble, place: Path, run: Run | None) -> None:
         self._tagger, self._place, self._run = tagger, place, run
         self.name = run.name if run else place.parent.name  # a tagger may have been copied here alone
+        if place == PUBLISHED_TAGGER:
+            self.name = "reference"
         self.threshold = tagger.threshold  # chosen on its validation data
 
     def tag(self, question: str, top: int = TOP, confident: bool = False) -> Tags:
@@ -63,28 +68,29 @@ class QuestionTagger:
 
 
 def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = None) -> QuestionTagger:
-    """The `best` tagger of the named run, or of the last one."""
-    folder = find_workspace(workspace)
-    if not (found := model_in_service(folder, name, "tagger")):
-        run, others = (
-            find_run(folder, name),
-            sorted(path.parent.name for path in folder.glob("results/[!.]*/tagger")),
-        )
-        published = (
-            f"`question-study train best --name {run.name}` trains the published run's. "
-            if run and run.is_published
-            else ""
-        )
-        raise StudyError(
-            (f"The run {run.name} has no tagger. {published}" if run else "There is no tagger yet. ")
-            + "`question-study learn --questions FILE --name RUN` makes one from your own file, "
-            + "and `question-study run --only 04` from the study's data."
-            + (f" Or choose another run with --name: {', '.join(others)}." if others else "")
-        )
-    place, run = found
+    """The `best` tagger of the named run, or of the last one, or else the published one."""
+    place, run = _tagger_meant(find_workspace(workspace), name)
     warn_of_sample(run, name)
     with using(Context("auto")):
         return QuestionTagger(Ensemble.from_folder(place), place, run)
+
+
+def _tagger_meant(workspace: Path, name: str | None) -> tuple[Path, Run | None]:
+    """A run on the model-written sample answers only if it is named, or was imported."""
+    meant = runs.name_meant(workspace, name)
+    place, run = model_in_service(workspace, name, "tagger") or (None, None)
+    if not place and not is_published(workspace, meant):
+        run = find_run(workspace, name)
+    if not (place or run) or (run and run.origin == "sample" and not (name or run.is_imported)):
+        return PUBLISHED_TAGGER, None
+    if place:
+        return place, run
+    others = ["reference", *sorted(path.parent.name for path in workspace.glob("results/[!.]*/tagger"))]
+    raise StudyError(
+        f"The run {meant} has no tagger. `question-study learn --questions FILE --name RUN` "
+        "makes one from your own file, and `question-study run --only 04` from the study's data. "
+        f"Or choose another run with --name: {', '.join(others)}."
+    )
 
 
 def as_questions(texts: Iterable[str]) -> Questions:

@@ -49,6 +49,11 @@ def write_records(run: Run, folder: Path) -> int:
             for name, record in finished.items():
                 for key, result in zip(record.keys, record.results, strict=True):
                     pack(key, f"{board.saved_model} {name}", result)
+                key, made = record.made()[0]
+                weights = partial / index["entries"][key]
+                is_wanted = f"{board.saved_model} {name}" in packing.WITH_WEIGHTS and not weights.exists()
+                if is_wanted and (trained := study.store.get(key, with_weights=True, like=made)):
+                    packing.pack_weights(trained, weights)
         for path in notebooks.select(tasks=run.tasks, profile=run.profile):
             number, asked = path.name[:2], steps.read(run, path)
             if number not in executed:

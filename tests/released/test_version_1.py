@@ -60,7 +60,7 @@ def test_scores_predictions_and_best_models_are_as_they_were(old, way, capsys, r
         )
         kept = [{name: answer[name] for name in then[0]} for answer in now]
         assert kept == [pytest.approx(answer, abs=1e-4) for answer in then]
-    assert main(["tag", "Why?", "--confident", f"--workspace={workspace}"]) == 2
+    assert main(["tag", "Why?", "--confident", f"--name={study.run.name}", f"--workspace={workspace}"]) == 2
     said = capsys.readouterr().err
     assert "without a threshold" in said and "question-study learn" in said
 

@@ -55,10 +55,11 @@ def test_from_a_file_with_one_tag_a_question_to_confident_tags(tmp_path, ask):
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
-def test_tag_answers_before_there_is_any_run_and_makes_none(tmp_path, ask):
-    printed, said = ask("tag", "How do I undo a git rebase?", "--json", f"--workspace={tmp_path}")
-    assert json.loads(printed)["tags"][0]["tag"] == "git" and "model-written sample" in said
-    assert not (tmp_path / "results").exists()
+@pytest.mark.parametrize("named", [[], ["--name=reference"]])
+def test_the_published_tagger_answers_with_no_run_and_writes_nothing(tmp_path, ask, named):
+    printed, said = ask("tag", "How do I undo a git rebase?", "--json", *named, f"--workspace={tmp_path}")
+    assert json.loads(printed)["tags"][0]["tag"] == "git" and "the published tagger" in said
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask, posts):
@@ -125,3 +126,4 @@ def test_what_train_makes_under_a_name_answers_to_that_name(tmp_path, ask):
     ask("train", "best", "--profile=sample", *small, "--name=ai", f"--workspace={tmp_path}")
     _, said = ask("tag", "undo a rebase", "--name=ai", f"--workspace={tmp_path}")
     assert "the run ai" in said and "model-written sample" in said
+    assert lib.load_tagger(workspace=tmp_path).name == "reference"

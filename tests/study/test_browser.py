@@ -87,7 +87,9 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
     ask(forms.nth(2), "Which painter founded the Bauhaus?")
     expect(forms.nth(2).locator("thead")).to_contain_text("It has no duplicate", timeout=60_000)
     forms.nth(3).locator(".noUi-handle").press("ArrowLeft")
-    expect(forms.nth(3).locator("thead")).to_contain_text("α = 0.00079", timeout=60_000)
+    expect(forms.nth(3).locator("tbody")).to_contain_text("α = 0.00079", timeout=60_000)
+    ask(forms.nth(4), "")  # every miss
+    expect(forms.nth(4).locator("thead")).to_contain_text("miss 1 of", timeout=60_000)
     before = forms.nth(4).locator("tbody").inner_text()
     forms.nth(4).locator("input[type=number]").fill("1")
     forms.nth(4).locator("input[type=number]").press("Enter")
@@ -97,10 +99,10 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
     keep(page, "ask")
 
     ask(forms.nth(0), "git " + "averylongidentifier" * 20 + " ".join(f"w{n}" for n in range(70)))
-    expect(forms.nth(0)).to_contain_text("of the first 60 words", timeout=60_000)
+    expect(forms.nth(0)).to_contain_text("w69”:", timeout=60_000)
     page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
     for width, theme in product(
-        [1920, 1024, 390], ["Light", "Dark"] if os.environ.get("SCREENSHOTS") else ["Light"]
+        [1280, 1024, 390], ["Light", "Dark"] if os.environ.get("SCREENSHOTS") else ["Light"]
     ):
         page.set_viewport_size({"width": width, "height": 1000})
         page.evaluate(
@@ -114,6 +116,18 @@ def test_the_forms_answer_in_jupyterlab_and_text_stays_text(page, lab):
         for number in (0, 2, 4):
             forms.nth(number).evaluate("form => form.scrollIntoView()")
             keep(page, f"ask-{width}-{theme}-{number}")
+
+    assert page.locator(".study-saved:visible").count() == 0
+    page.set_viewport_size({"width": 1280, "height": 1400})
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => 0)")
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll().then(() => 0)")
+    page.reload()
+    page.get_by_text("model not found").nth(5).wait_for(state="attached")
+    assert page.get_by_text("model not found").locator("visible=true").count() == 0
+    expect(page.locator(".study-saved").first).to_contain_text("driven by")
+    assert page.locator(".study-saved:visible").count() == 6
+    page.get_by_role("heading", name="Tags").last.evaluate("heading => heading.scrollIntoView()")
+    keep(page, "ask-saved")
 
 
 OVERFLOWING = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1).length"

@@ -43,7 +43,7 @@ def data(tmp_path):
         ("--set panel_models=a/same,b/same", "different names"),
         ("--only 02,92", "no such notebook"),
         ("--name reference --set seed=1", "a published run"),
-        ("tag hello --name reference", "lab --name reference"),
+        ("cache export out.zip --name reference", "lab --name reference"),
         ("--name ../up", "letters, digits"),
         ("--data nowhere", "no such folder"),
         ("--questions nowhere.csv", "nowhere.csv"),

@@ -119,6 +119,24 @@ def unopened(elsewhere, tmp_path):
     return lambda: lib.open_study("reference", tmp_path, data=elsewhere / "given")
 
 
+def test_the_published_weights_answer_until_the_method_is_trained(workspace, unopened, computed):
+    ours, theirs = lib.open_study("sample", workspace), unopened()
+    for name in ("best", "lstm-pooled"):
+        answers = theirs.tagging.fitted(name).probabilities(theirs.tagging.test)
+        assert abs(answers - ours.tagging.probabilities(name, "test")).mean() < 0.003
+    weights = [study.matching.fitted("best").edits.weights for study in (ours, theirs)]
+    assert weights[0].any() and np.allclose(*weights, rtol=1e-3, atol=1e-7)
+    assert not {"tagger best", "tagger lstm-pooled", "matcher best"} & {*computed}
+    assert not (theirs.run.folder / "matcher").exists()  # with it, `match` would download the panel
+    theirs.tagging.train_only("lstm-pooled")
+    assert "tagger lstm-pooled" in computed
+
+
+def test_a_published_vocabulary_is_sorted_and_so_quotes_no_question(store):
+    about = json.loads((store / "reference/records/tagger-best/tagger/tagger.json").read_text())
+    assert all([*about[words]] == sorted(about[words]) for words in ("linear_words", "word_values"))
+
+
 @pytest.fixture
 def save_edit(tmp_path, monkeypatch):
     """Replaces a text in every notebook."""
@@ -170,8 +188,8 @@ def test_a_copy_that_is_made_again_keeps_what_the_user_put_there(unopened, monke
 def test_publishing_the_copy_changes_no_record(unopened, store, tmp_path):
     shutil.copytree(records := store / "reference" / "records", again := tmp_path / "again")
     published.write_records(unopened().run, again)
-    assert {path.name: path.read_bytes() for path in again.glob("*.*")} == {
-        path.name: path.read_bytes() for path in records.glob("*.*")
+    assert {path.relative_to(again): path.read_bytes() for path in again.rglob("*.*")} == {
+        path.relative_to(records): path.read_bytes() for path in records.rglob("*.*")
     }
 
 

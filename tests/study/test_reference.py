@@ -90,7 +90,8 @@ def test_every_published_record_is_served_and_they_are_small(name, numbers):
     assert all(map(store.get, index["entries"])) and [*index["notebooks"]] == numbers.split()
     assert all([*index["methods"][task]] == definitions.names(task) for task in index["methods"])
     assert {path.stem for path in folder.glob("*.npz")} == {*index["entries"].values(), "ids"}
-    assert sum(path.stat().st_size for path in folder.parent.rglob("*.*")) < 15e6
+    weights = sum(path.stat().st_size for path in folder.glob("*/**/*.*"))
+    assert weights < 10e6 and sum(path.stat().st_size for path in folder.parent.rglob("*.*")) - weights < 15e6
 
 
 def test_the_published_records_hold_numbers_only_for_the_listed_questions():

@@ -196,7 +196,7 @@ def test_a_saved_model_that_has_changed_is_refused(results, tmp_path, kind, dama
 def test_a_huge_question_is_cut_and_the_user_is_told(workspace):
     huge = "undo a git rebase " * 500_000
     with pytest.warns(lib.StudyWarning, match="100,000 characters"):
-        assert lib.load_tagger(workspace=workspace).tag(huge)[0]["tag"] == "git"
+        assert lib.load_tagger("sample", workspace).tag(huge)[0]["tag"] == "git"
     with pytest.warns(lib.StudyWarning, match="10,000 characters"):
         assert (
             lib.load_matcher(["Is tea hot?", "Undo a rebase"], workspace=workspace).match(huge)[0]["id"]
@@ -205,7 +205,7 @@ def test_a_huge_question_is_cut_and_the_user_is_told(workspace):
 
 
 def test_tagging_from_python(workspace):
-    tagger = lib.load_tagger(workspace=workspace)
+    tagger = lib.load_tagger("sample", workspace)
     assert tagger.tag("How do I undo a git rebase?")[0]["tag"] == "git"
     late = "Something odd happens here today. " + "I have tried many things so far " * 12 + "in django views"
     assert "django" in [tag["tag"] for tag in tagger.tag(late)[:2]]
