@@ -85,12 +85,12 @@ class Ensemble(Tagger):
 
     def _out_of_fold(self, evidence: Evidence, labels: np.ndarray, stacked: bool) -> np.ndarray:
         """Each question's probabilities from a joining that was fitted without it."""
-        found, fold = np.empty(labels.shape, np.float32), np.arange(len(labels)) % FOLDS
+        predictions, fold = np.empty(labels.shape, np.float32), np.arange(len(labels)) % FOLDS
         for held_out in (fold == n for n in np.unique(fold)):
             others = ~held_out if len(labels) > 1 else held_out
             self._learn_joining(evidence.of(others), labels[others], stacked)
-            found[held_out] = self._joined(evidence.of(held_out))
-        return found
+            predictions[held_out] = self._joined(evidence.of(held_out))
+        return predictions
 
     def save(self, folder: Path, even_if_large: bool) -> None:
         if type(self) is Ensemble and saved.can_hold(self.neural, self.linear):

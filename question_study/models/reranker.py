@@ -98,24 +98,26 @@ class Reranker(Matcher):
     def rerank(self, queries: Sequence[str], first: Hits) -> Hits:
         hits = Hits(first.positions.copy(), first.scores.copy())
         for row, ranks, features in self.close_calls(queries, hits):
-            found, cosines, correction = hits.positions[row], hits.scores[row], features @ self.weights
+            positions, cosines, correction = hits.positions[row], hits.scores[row], features @ self.weights
             cosines[ranks] += correction - correction.max()  # so no score rises above its cosine
-            order = np.lexsort((-cosines, found == NOTHING))
-            found[:], cosines[:] = found[order], cosines[order]
+            order = np.lexsort((-cosines, positions == NOTHING))
+            positions[:], cosines[:] = positions[order], cosines[order]
         return hits
 
     def close_calls(self, queries: Sequence[str], hits: Hits) -> list[CloseCall]:
         """The candidates near each query's best one. The query's own text is let be."""
         calls, compared = [], []
-        for row, (query, found, cosines) in enumerate(zip(queries, *hits, strict=True)):
+        for row, (query, positions, cosines) in enumerate(zip(queries, *hits, strict=True)):
             others = (
-                n for n, at in enumerate(found[: CANDIDATES + 1]) if at != NOTHING and self.texts[at] != query
+                n
+                for n, at in enumerate(positions[: CANDIDATES + 1])
+                if at != NOTHING and self.texts[at] != query
             )
             ranks = np.fromiter(others, int)[:CANDIDATES]
             close = ranks[cosines[ranks] > cosines[ranks].max(initial=-1) - CLOSE]
             if len(close) > 1:
-                texts = [self.texts[at] for at in found[close]]
-                meaning = meaning_features(cosines[ranks], self.first.corpus[found[ranks]])[: len(close)]
+                texts = [self.texts[at] for at in positions[close]]
+                meaning = meaning_features(cosines[ranks], self.first.corpus[positions[ranks]])[: len(close)]
                 wording = [self.wording(query, text) for text in texts]
                 calls.append((row, close, np.column_stack([meaning, wording, self.edits(query, texts)])))
                 compared.append([query, *texts])
@@ -184,8 +186,8 @@ class Reranker(Matcher):
         """Of the panel, only the members that the saved matcher was fitted with stay."""
         if not (folder / "matcher").is_dir():
             return None
-        with MATCHER.opened(folder / "matcher") as (about, arrays):
-            weights = dict(about["weights"])
+        with MATCHER.opened(folder / "matcher") as (metadata, arrays):
+            weights = dict(metadata["weights"])
             self.panel = [member for member in self.panel if f"cosine by {member.model}" in weights]
             self.weights = np.array([weights.pop(name) for name in self.features], np.float32)
             if weights:

@@ -26,11 +26,15 @@ class Envelope:
     beside: Sequence[str] = ()
 
     def write(
-        self, folder: Path, about: dict[str, Any], arrays: dict[str, np.ndarray], others: Iterable[Path] = ()
+        self,
+        folder: Path,
+        metadata: dict[str, Any],
+        arrays: dict[str, np.ndarray],
+        others: Iterable[Path] = (),
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{self.kind}.json").write_text(
-            json.dumps({"format_version": self.version} | about), "utf-8"
+            json.dumps({"format_version": self.version} | metadata), "utf-8"
         )
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         (folder / f"{self.kind}.safetensors").write_bytes(save(contiguous))
@@ -42,13 +46,13 @@ class Envelope:
     def opened(self, folder: Path) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
         """Gives the JSON and the arrays. Whatever is then found to be missing counts as damage too."""
         try:
-            about = json.loads((folder / f"{self.kind}.json").read_bytes())
-            if about["format_version"] > self.version:
+            metadata = json.loads((folder / f"{self.kind}.json").read_bytes())
+            if metadata["format_version"] > self.version:
                 raise StudyError(
-                    f"{folder} holds a {self.kind} of a later format, {about['format_version']}, and this version "
+                    f"{folder} holds a {self.kind} of a later format, {metadata['format_version']}, and this version "
                     f"reads formats up to {self.version}. Upgrade question-study."
                 )
-            if about["format_version"] >= self.sealed_since or (folder / CHECKSUMS).exists():
+            if metadata["format_version"] >= self.sealed_since or (folder / CHECKSUMS).exists():
                 written = json.loads((folder / CHECKSUMS).read_bytes())
                 for name, checksum in self._checksums(folder).items():
                     if checksum != written[name]:
@@ -57,7 +61,7 @@ class Envelope:
                 json.loads((folder / name).read_bytes())
             arrays = dict(sorted(load_file(folder / f"{self.kind}.safetensors").items()))
             require_finite(*arrays.values())
-            yield about, arrays
+            yield metadata, arrays
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             from question_study.remedies import making_again
 

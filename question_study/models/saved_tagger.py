@@ -81,7 +81,7 @@ def can_hold(neural: Any, linear: Linear) -> bool:
 
 def write(folder: Path, parts: Parts) -> None:
     reader, network = parts.neural.reader_, parts.neural.network_
-    about = {
+    metadata = {
         "format_version": WHOLE,
         "tags": parts.tags,
         "threshold": parts.threshold,
@@ -95,14 +95,14 @@ def write(folder: Path, parts: Parts) -> None:
     arrays |= {"joining": parts.weights, "company": parts.cooccurrence}
     arrays |= {f"second_look.{n}": array for n, array in enumerate(parts.stacker or ())}
     compact = {name: _compact(array) for name, array in arrays.items()}
-    TAGGER.write(folder, about, compact, [reader.encoder.folder / name for name in TAGGER.beside])
+    TAGGER.write(folder, metadata, compact, [reader.encoder.folder / name for name in TAGGER.beside])
 
 
 def read(folder: Path) -> Parts:
-    with TAGGER.opened(folder) as (about, arrays):
-        if about["format_version"] == COMPRESSED:
-            arrays = compression.expanded(about, arrays)
-        return _assemble(about, arrays, folder)
+    with TAGGER.opened(folder) as (metadata, arrays):
+        if metadata["format_version"] == COMPRESSED:
+            arrays = compression.expanded(metadata, arrays)
+        return _assemble(metadata, arrays, folder)
 
 
 def _compact(array: np.ndarray) -> np.ndarray:
@@ -111,18 +111,18 @@ def _compact(array: np.ndarray) -> np.ndarray:
     return half if np.array_equal(half, array) else array.copy(order="C")
 
 
-def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
+def _assemble(metadata: dict, stored: dict, folder: Path) -> Parts:
     arrays = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
-    is_first = about["format_version"] == 1
+    is_first = metadata["format_version"] == 1
     reader, linear = (format_1.Reader, format_1.LinearPart()) if is_first else (TellingTokens, Linear())
     encoder = Pretrained(str(folder))
-    encoder.name, encoder.folder = about["encoder"]["name"], folder  # its weights are among the arrays
+    encoder.name, encoder.folder = metadata["encoder"]["name"], folder  # its weights are among the arrays
     weights = {name[8:]: array for name, array in arrays.items() if name.startswith("network.")}
     neural = SavedNetwork(
-        reader(encoder, about["tokens"]).with_values(about["word_values"]), weights, current().device
+        reader(encoder, metadata["tokens"]).with_values(metadata["word_values"]), weights, current().device
     )
 
-    linear.words, tags = about["linear_words"], tuple(about["tags"])
+    linear.words, tags = metadata["linear_words"], tuple(metadata["tags"])
     for name in LINEAR_ARRAYS:
         setattr(linear, name, arrays[f"linear.{name}"])
     if not len(tags) == len(linear.bias) == len(weights["head.bias"]):
@@ -131,4 +131,4 @@ def _assemble(about: dict, stored: dict, folder: Path) -> Parts:
         SmallNetwork(*(arrays[f"second_look.{n}"] for n in range(4))) if "second_look.0" in arrays else None
     )
     cooccurrence = np.zeros((len(tags),) * 2, np.float32) if is_first else arrays["company"]
-    return Parts(neural, linear, tags, arrays["joining"], cooccurrence, stacker, about.get("threshold"))
+    return Parts(neural, linear, tags, arrays["joining"], cooccurrence, stacker, metadata.get("threshold"))

@@ -1,4 +1,4 @@
-"""A second look at each question's likeliest tags, by a small network that all the tags share."""
+"""Stacking: a small network, which all the tags share, scores each question's likeliest tags again."""
 
 from collections import defaultdict
 

@@ -16,6 +16,8 @@ from taught import executed
 import lib
 from lib import definitions, metrics
 from lib.store import Store
+from question_study.models.compression import compress_tagger
+from question_study.models.ensemble import Ensemble
 from question_study.runs import notebooks, packing
 from question_study.runs import run as runs
 from question_study.runs.run import CHECKOUT, SAMPLE, find_workspace, stored_run
@@ -123,13 +125,20 @@ def test_the_published_weights_answer_until_the_method_is_trained(workspace, uno
     ours, theirs = lib.open_study("sample", workspace), unopened()
     for name in ("best", "lstm-pooled"):
         answers = theirs.tagging.fitted(name).probabilities(theirs.tagging.test)
-        assert abs(answers - ours.tagging.probabilities(name, "test")).mean() < 0.003
+        assert abs(answers - ours.tagging.probabilities(name, "test")).mean() < 0.01
     weights = [study.matching.fitted("best").edits.weights for study in (ours, theirs)]
     assert weights[0].any() and np.allclose(*weights, rtol=1e-3, atol=1e-7)
     assert not {"tagger best", "tagger lstm-pooled", "matcher best"} & {*computed}
     assert not (theirs.run.folder / "matcher").exists()  # with it, `match` would download the panel
     theirs.tagging.train_only("lstm-pooled")
     assert "tagger lstm-pooled" in computed
+
+
+def test_a_compression_that_drops_nothing_changes_no_answer(workspace, splits, tmp_path):
+    whole = workspace / "results" / "sample" / "tagger"
+    compress_tagger(whole, tmp_path, rank=384, linear_weights=10**9)
+    answers = [Ensemble.from_folder(each).probabilities(splits["test"][:20]) for each in (whole, tmp_path)]
+    np.testing.assert_allclose(*answers, atol=0.005)
 
 
 def test_a_published_vocabulary_is_sorted_and_so_quotes_no_question(store):

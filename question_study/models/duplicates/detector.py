@@ -251,7 +251,7 @@ class Detector(Matcher):
         return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), LEAST))
 
     def save(self, folder: Path) -> None:
-        about = {
+        metadata = {
             "encoder": self.first.model,
             "with_neighbours": self.with_neighbours,
             "rarity": self.wording.rarity,
@@ -266,28 +266,30 @@ class Detector(Matcher):
             arrays |= {"joining": self.joining} | {
                 f"reader.{name}": each for name, each in self.reader.weights.items()
             }
-        DETECTOR.write(folder / "detector", about | {name: getattr(self, name) for name in NUMBERS}, arrays)
+        DETECTOR.write(
+            folder / "detector", metadata | {name: getattr(self, name) for name in NUMBERS}, arrays
+        )
 
     def load(self, folder: Path) -> Self | None:
         if not (folder / "detector").is_dir():
             return None
-        with DETECTOR.opened(folder / "detector") as (about, arrays):
-            self.__dict__.update({name: float(about[name]) for name in NUMBERS}, edits=EditModel())
+        with DETECTOR.opened(folder / "detector") as (metadata, arrays):
+            self.__dict__.update({name: float(metadata[name]) for name in NUMBERS}, edits=EditModel())
             if "network.0" in arrays:
                 self.network = SmallNetwork(*(arrays[f"network.{n}"] for n in range(4)))
             if weights := {name[7:]: each for name, each in arrays.items() if name.startswith("reader.")}:
                 self.reader = self.reader or PairReader(self.first.encoder, 0)
                 self.reader.weights = weights
-            self._load_wording(about, arrays)
+            self._load_wording(metadata, arrays)
         return self
 
-    def _load_wording(self, about: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def _load_wording(self, metadata: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self.wording, self.with_neighbours, self.joining = (
             WordingFeatures(()),
-            about["with_neighbours"],
+            metadata["with_neighbours"],
             arrays.get("joining"),
         )
-        self.wording.rarity = about["rarity"]
+        self.wording.rarity = metadata["rarity"]
         self.edits.weights[arrays["edits.slots"]] = arrays["edits.weights"]
 
 
