@@ -205,14 +205,10 @@ def _run_sample(
     """In float32, in which machines differ least."""
     environment = os.environ | {"PYTHONPATH": str(source), PRECISION_VARIABLE: "float32", RUN_VARIABLE: ""}
     for name in names:
-        command = [
-            sys.executable,
-            "-m",
-            "lib",
-            *SAMPLE_RUNS[name],
-            "--device=cpu",
-            f"--workspace={folder / name}",
-        ]
+        # An earlier commit may lack some of today's settings, so each source names its own.
+        asking = [sys.executable, "-c", f"from {__name__} import SAMPLE_RUNS; print(*SAMPLE_RUNS[{name!r}])"]
+        arguments = subprocess.check_output(asking, cwd=source, env=environment, text=True).split()
+        command = [sys.executable, "-m", "lib", *arguments, "--device=cpu", f"--workspace={folder / name}"]
         done = subprocess.run(
             command, cwd=source, env=environment, capture_output=True, text=True, check=False
         )
