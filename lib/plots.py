@@ -128,7 +128,7 @@ def figure(
     shown = (
         SVG(drawing.getvalue())
         if is_lacking
-        else Image(small.read_bytes(), alt=title, width=round(size[0] * 90))
+        else Image(small.read_bytes(), width=round(size[0] * 90), metadata={"alt": title})
     )
     display(shown, metadata={"figure": {"name": file.stem, "title": title}})
 
