@@ -23,10 +23,16 @@ BETWEEN_ELEMENTS = re.compile(
     r"|(`|~~~)",
     re.S | re.I,
 )
+# The tags of the elements in which indentation is layout, and the start of each paragraph.
+PARAGRAPHS = re.compile(
+    r"<(?P<slash>/?)(?:p|pre|ul|ol|dl|blockquote|div|table|section|article|figure|center|body|html)[\s>]"
+    r"|\n[ \t]*+\r?\n(?:(?P<indented> {4}|\t)|(?P<prose>(?=[^\s<])))",
+    re.I,
+)
 # Whichever opens first holds: a comment inside code is code, and code inside a comment is not.
 SPANS = re.compile(
     r"<!--(?:(?!<!--).)*?-->|(?P<html><pre[\s>](?:(?!<pre).)*?</pre>|<code>(?:(?!<code).)*?</code>)"
-    r"|(?P<code>```.*?```|(?<!`)(?P<ticks>`{1,2})[^`\n][^\n]*?(?P=ticks)|^(?: {4}|\t)[^\n]*)",
+    r"|(?P<code>```.*?```|(?<!`)(?P<ticks>`{1,2})[^`\n][^\n]*?(?P=ticks)|^(?:> ?)*(?: {4}|\t)[^\n]*)",
     re.S | re.M,
 )
 BLOCK_TAG = re.compile(rf"<(?=/?(?:{_BLOCK})[\s/>])", re.I)
@@ -61,7 +67,22 @@ def _is_rendered(body: str) -> bool:
     """True for HTML from end to end. Markdown may open with a tag too, and "<div> will not centre" does."""
     if not (OPENS_AS_HTML.match(body) and SURE_TAG.search(body)):
         return False
-    return not (("`" in body or "~~~" in body) and any(BETWEEN_ELEMENTS.findall(body)))
+    if ("`" in body or "~~~" in body) and any(BETWEEN_ELEMENTS.findall(body)):
+        return False
+    return not (("    " in body or "\t" in body) and _has_indented_code(body))
+
+
+def _has_indented_code(body: str) -> bool:
+    """Whether an indented block stands between the elements. Where HTML opens indented, so must bare prose."""
+    if re.search(r"</p>\s*<p>", body):  # only a program wraps every paragraph
+        return False
+    depth, sign = 0, "prose" if body.lstrip("\r\n")[0].isspace() else "indented"
+    for found in PARAGRAPHS.finditer(body):
+        if found["slash"] is not None:
+            depth += -1 if found["slash"] else 1
+        elif depth == 0 and found[sign] is not None:
+            return True
+    return False
 
 
 @cache
