@@ -38,13 +38,10 @@ def _stacksample(name: str, size: int, header: str, rows: int) -> File:
 
 
 def _pairs(size: int, sha256: str) -> File:
+    """GLUE's shuffled copy is read if it is there. It is never offered, as the published run refuses it."""
     name = "quora_duplicate_questions.tsv"
-    url, glue = (
-        f"https://qim.fs.quoracdn.net/{name}",
-        "https://dl.fbaipublicfiles.com/glue/data/QQP-clean.zip",
-    )
-    by_hand = f"download {url} (or take train.tsv out of {glue})"
-    return File(name, url, size, by_hand, f"sha256:{sha256}", ("QQP/train.tsv", "train.tsv"))
+    url = f"https://qim.fs.quoracdn.net/{name}"
+    return File(name, url, size, f"download {url}", f"sha256:{sha256}", ("QQP/train.tsv", "train.tsv"))
 
 
 def _glove(dimension: int, size: int, md5: str) -> File:
@@ -165,6 +162,8 @@ def _from_url(file: File, staging: Path) -> Path:
     if not file.checksum:  # an error page, or half an archive, must not get the file's name
         with tarfile.open(got) as archive:
             archive.getmembers()
+    (usual := staging / "usual").touch()
+    shutil.copymode(usual, got)  # pooch leaves a file that only its owner can read
     return Path(got)
 
 

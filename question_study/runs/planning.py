@@ -101,8 +101,7 @@ class Plan:
             others = (
                 [f"glove-{size}" for size in GLOVE_SIZES] * needs_glove if self.profile == "paper" else []
             )
-            is_lacking = not all(downloads.find(name, self.raw) for name in self.needed)
-            self.to_fetch = [*self.needed, *others, *BANKING * is_lacking]
+            self.to_fetch = [*self.needed, *others, *BANKING]
         elif missing := [name for name in self.needed if not downloads.find(name, self.folder)]:
             files = "; ".join(
                 line.partition(":")[0] for line in downloads.describe(missing, self.folder)[:-1]
@@ -132,8 +131,12 @@ class Plan:
     def prepare(self, say: Callable[[str], None] = print, adding: bool = False) -> Run:
         """With `adding`, a run on the user's files may get its other task."""
         request = self.request
-        if self.to_fetch:
+        try:
             downloads.fetch(self.to_fetch, self.raw, say)
+        except StudyError as error:
+            if not all(downloads.find(name, self.raw) for name in self.to_fetch if name not in BANKING):
+                raise
+            say(f"{error}\nUntil then, notebook 10 leaves out its section on BANKING77.")
         if not self.is_sample:
             downloads.check_in_place(self.needed, self.folder, say)
         sources = self._sources(self.paths() | self._cut(say))

@@ -80,6 +80,23 @@ def test_laptop_downloads_the_crawl_and_one_size_of_glove(served, tmp_path):
     assert Plan(Request(tmp_path)).prepare().sources == run.sources and len(served.asked) == 5
 
 
+def test_a_run_goes_on_without_banking77_and_tries_it_again_next_time(served, tmp_path):
+    served.faults["banking77-train.csv"] = 503
+    run = Plan(Request(tmp_path, profile="laptop")).prepare((said := []).append)
+    assert "banking77-train" not in run.sources and "leaves out its section" in said[-1]
+    served.faults.clear()
+    assert {"banking77-train", "banking77-test"} <= {
+        *Plan(Request(tmp_path, profile="laptop")).prepare().sources
+    }
+
+
+def test_a_run_stops_without_quoras_file_and_offers_no_copy_that_it_would_refuse(served, tmp_path):
+    served.faults[PAIRS] = 503
+    with pytest.raises(StudyError, match=f"{PAIRS} could not be downloaded") as caught:
+        Plan(Request(tmp_path, profile="laptop")).prepare()
+    assert "QQP" not in str(caught.value)
+
+
 def test_a_folder_with_the_archive_serves_and_only_the_first_pairs_are_read(served, tmp_path):
     (data := tmp_path / "given").mkdir()
     for name in (ARCHIVE, "glove.6B.50d.txt.gz"):

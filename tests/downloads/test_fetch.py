@@ -29,6 +29,8 @@ def test_fetches_everything_after_saying_size_and_time(server, tmp_path):
     assert said[: len(announced)] == announced
     assert describe(FILES, tmp_path / "raw") == []
     assert held(tmp_path / "raw") == server.bodies
+    (usual := tmp_path / "usual").touch()
+    assert {path.stat().st_mode for path in (tmp_path / "raw").iterdir()} == {usual.stat().st_mode}
     assert [(sent["datasetSlug"], sent["datasetVersionNumber"]) for sent in server.posted] == [
         ("stacksample", 2)
     ] * 2
