@@ -41,7 +41,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
     from question_study.runs import beginning, keeping, manifest, report, schedule
 
     (chosen, mine), device = _chosen(plan, only), choose_device(plan.request.device)
-    if plan.profile in ("thorough", "paper") and not plan.request.is_published:
+    if chosen and plan.profile in ("thorough", "paper") and not plan.request.is_published:
         _say_time(plan, chosen, device)
     if not plan.request.is_published:
         models.fetch(models_of(plan.settings, plan.tasks), print)
@@ -53,7 +53,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         print(f"Another process is running {run.name}. Waiting for it.", flush=True)
         guard.acquire()
     try:
-        beginning.begin(run, whole=only is None)
+        beginning.begin(run, whole=only is None, quietly=not chosen)
         with manifest.editing(run) as content:
             content |= {"jobs": jobs, "threads": schedule.threads(jobs)["OMP_NUM_THREADS"]}
         with keeping.naming_replaced(run, print):
@@ -66,6 +66,9 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         schedule.execute_own(run, mine)
     finally:  # a fault in a reader's notebook doesn't cost the study's report
         page = report.write_report(run)
+    if not chosen:
+        print(f"Run {run.name}. Report: {page}")
+        return
     for row in records.read_table(run.folder, "skipped").itertuples():
         print(f"The {row.task} method {row.method} was skipped: {row.reason}.")
     print(f"\n{summary.headline_text(run.folder)}{summary.verdicts_text(run.folder)}")
