@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shlex
 import sys
 from argparse import Namespace
@@ -28,6 +29,8 @@ from question_study.runs.run import SAMPLE, Run, find_workspace, name_meant
 from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold, warn
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from question_study.serving.for_duplicates import QuestionMatcher
 
 
@@ -45,7 +48,7 @@ def tag(options: Namespace) -> None:
         else:
             tagger = load_tagger(*_starter(workspace))
         if options.file:
-            rows = read_questions(options.file, dropped, need_tags=False)
+            rows = read_questions(options.file, dropped, need_tags=False, need_text=False)
             batches: Iterable = map(rows_as_questions, iter(lambda: list(islice(rows, 2048)), []))
         else:
             batches = [as_questions([options.text])]
@@ -201,15 +204,22 @@ def learn(options: Namespace) -> None:
         "matching": ["duplicates FILE", 'match "A new question" --corpus FILE'],
     }
     for task, table in scores.items():
-        print(f"\n{task.capitalize()}, on the held-back test part:")
+        names = [name for name in table if name != "n_test" and not name.endswith(("_low", "_high"))]
+        print(f"\n{task.capitalize()}, on {table['n_test'].max():,} held-back questions, with 95% intervals:")
         print_table(
-            ["method", *table], table.map("{:.3f}".format, na_action="ignore").fillna("").itertuples()
+            ["method", *names],
+            [(method, *(_score_text(row, name) for name in names)) for method, row in table.iterrows()],
         )
     print(
         "Next:",
         *(f"question-study {line} {where}" for task in scores for line in following[task]),
         sep="\n  ",
     )
+
+
+def _score_text(row: pd.Series, name: str) -> str:
+    ends = f" ({row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})" if f"{name}_low" in row else ""
+    return "" if math.isnan(row[name]) else f"{row[name]:.3f}{ends}"
 
 
 def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:

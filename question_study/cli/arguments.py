@@ -13,7 +13,7 @@ def hints_of(options: Namespace) -> Hints:
     columns: dict[str, list[str]] = {}
     for role, _, names in (given.partition("=") for given in options.column):
         columns.setdefault(role.strip().lower(), []).extend(names.split(","))
-    return checked_hints(options.encoding, columns)
+    return checked_hints(options.encoding, columns, getattr(options, "untagged", None))
 
 
 @contextmanager

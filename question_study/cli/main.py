@@ -16,7 +16,7 @@ from typing import Any
 from lib import StudyError, StudyWarning
 from question_study import DISK_FULL, NotebookFailed, is_full_disk
 from question_study.cli import answers, commands, teaching, terminal
-from question_study.files.readers.hints import ROLES
+from question_study.files.readers.hints import ROLES, UNTAGGED
 from question_study.runs.settings import PROFILES
 
 
@@ -162,6 +162,12 @@ def parser() -> argparse.ArgumentParser:
             default=[],
             metavar="ROLE=NAME[,NAME...]",
             help=f"which column has a role: {', '.join(ROLES)}",
+        )
+    for sub in (run, train, learn, inspect, cache):
+        sub.add_argument(
+            "--untagged",
+            choices=UNTAGGED,
+            help="learn an empty list of tags as 'no tag', or drop its row (default: drop in a tracker's export)",
         )
     return top
 

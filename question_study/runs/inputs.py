@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial, wraps
 from pathlib import Path
@@ -20,6 +20,7 @@ from lib.store import Entry, Folder, Layer, Store, slug
 from lib.study import Study
 from question_study.files import crawl, quora
 from question_study.files.readers import read_questions, reading_with
+from question_study.files.readers.question_rows import EMPTY_LIST
 from question_study.models.derived import derive_vectors
 from question_study.models.duplicates.splits import alike_splits
 from question_study.models.scripts import MULTILINGUAL, knows
@@ -239,37 +240,40 @@ class Inputs:
         return abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
 
     def adaptations(self) -> list[str]:
+        """The notes on the data, and how the notebooks' methods adapt to it."""
+        notes, settings = self.data_notes(), self.settings
+        if "tagging" in self.run.tasks:
+            train = self.metadata("tagging")["splits"]["train"]
+            if train * 20 < settings["network_min_steps"] * 64:
+                notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
+        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
+            notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
+        return notes
+
+    def data_notes(self) -> list[str]:
         """How the data fell short of the settings, and which rows were dropped."""
-        notes, settings = [], self.settings
+        notes = []
         for task in self.run.tasks:
-            metadata = self.entry(task).metadata
+            metadata = self.metadata(task)
             dropped = "; ".join(f"{count:,} {reason}" for reason, count in metadata["dropped"].items())
             sizes = ", ".join(f"{metadata['splits'].get(split, 0):,} {split}" for split in SPLITS)
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
             if self.run.origin == "real" and not self.run.is_imported:
                 notes[-1] += f" These are {'' if self.is_as_published(task) else 'not '}the published run's."
-            if task == "tagging" and len(metadata["tags"]) < settings["tags"]:
-                notes.append(f"Only {len(metadata['tags'])} tags are used often enough to be learned.")
-            if task == "tagging" and len(metadata["tags"]) <= 5:
-                notes.append("With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead.")
-            if task == "tagging" and metadata["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
-                notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
-            if task == "matching" and metadata["corpus"] < settings["corpus"]:
+            if task == "tagging":
+                notes += _notes_on_tags(metadata, self.settings["tags"])
+            elif metadata["corpus"] < self.settings["corpus"]:
                 notes.append("The pairs are too few for the full corpus, so each split has about a third.")
-            notes += self._unknown_script(task) if self.run.origin == "own" else []
-        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
-            notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
+            if self.run.origin == "own":
+                notes += self._unknown_script(task)
         return notes
 
     def _unknown_script(self, task: str) -> list[str]:
-        is_tagging = task == "tagging"
-        texts = (self.questions["test"].table["title"].tolist() if is_tagging else self.pairs["test"].corpus)[
-            :200
-        ]
-        encoders = {
-            key: Pretrained(self.settings[key])
-            for key in (("small_model", "bert_model") if is_tagging else ("sbert_model",))
-        }
+        if task == "tagging":
+            texts, keys = self.questions["test"].table["title"].tolist()[:200], ["small_model", "bert_model"]
+        else:
+            texts, keys = self.pairs["test"].corpus[:200], ["sbert_model"]
+        encoders = {key: Pretrained(self.settings[key]) for key in keys}
         return [
             f"{encoder.name} doesn't know the script of these questions, so its scores say little. "
             f"Use --set {key}={MULTILINGUAL}."
@@ -332,6 +336,23 @@ class Inputs:
             if task == "tagging"
             else [self.pairs["test"], self.pairs["validation"]]
         )
+
+
+def _notes_on_tags(metadata: dict[str, Any], wanted: int) -> Iterator[str]:
+    if count := metadata["dropped"].get(EMPTY_LIST):
+        yield (
+            f"{count:,} rows have an empty list of tags, and are left out as not yet labelled. "
+            "If it means that no tag applies, give --untagged learn."
+        )
+    if count := metadata.get("untagged"):
+        yield (
+            f"{count:,} questions have no tag, and are learned as such. "
+            "If they have only not been labelled yet, give --untagged drop."
+        )
+    if len(metadata["tags"]) < wanted:
+        yield f"Only {len(metadata['tags'])} tags are used often enough to be learned."
+    if len(metadata["tags"]) <= 5:
+        yield "With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead."
 
 
 def _derived_name(encoder: Pretrained, dimension: int) -> str:

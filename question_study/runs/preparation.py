@@ -59,6 +59,7 @@ def draw_questions(
     return table, {
         "read": read,
         "covered": len(covered),
+        "untagged": sum(not tags for tags in table["tags"]),
         "dropped": dict(+dropped),
         "tag_counts": [counts[tag] for tag in ranked],
         "tags": sorted(frequent, key=lambda tag: (-in_training[tag], tag)),

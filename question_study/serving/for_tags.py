@@ -16,7 +16,7 @@ from question_study.files.readers import Question
 from question_study.models.ensemble import Ensemble
 from question_study.remedies import making_again
 from question_study.runs.run import Run, find_run, find_workspace
-from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn_of_sample
+from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn, warn_of_sample
 
 LONGEST = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
@@ -52,13 +52,16 @@ class QuestionTagger:
             raise StudyError(
                 f"{self._place} is damaged: its answers are not numbers. {making_again(self._place)}"
             )
+        is_empty = [not text.strip() for text in questions.texts]
+        if any(is_empty):
+            warn("A question has no text, and so gets no tags.")
         return [
             [
                 {"tag": self._tagger.tags[n], "probability": round(float(row[n]), 6)}
                 for n in np.argsort(-row, kind="stable")[:top]
-                if not confident or row[n] >= self.threshold
+                if not empty and (not confident or row[n] >= self.threshold)
             ]
-            for row in probabilities
+            for row, empty in zip(probabilities, is_empty, strict=True)
         ]
 
 

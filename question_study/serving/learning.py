@@ -10,17 +10,18 @@ import pandas as pd
 
 from lib import StudyError, definitions, records, storage
 from lib.matching import detection
+from lib.stats import Estimate, ratio
 from lib.study import Study
+from lib.tagging import metrics
 from question_study.files.readers.hints import checked_hints
 from question_study.runs import beginning, keeping, manifest
-from question_study.runs.inputs import SPLIT_BY, study_of
+from question_study.runs.inputs import SPLIT_BY, inputs_of, study_of
 from question_study.runs.notebooks import ONE_TASK, PIECES
 from question_study.runs.planning import Plan, Request
 from question_study.runs.run import TASK_INPUTS, Run, find_workspace
 
 EVERY_TAG = ("tags=1000", "vectors=derived")  # so many at most; no method here reads word vectors
 QUICK = ("best_recipe=frozen", "cross_pairs=0", "panel_models=none")
-TAGGING_SCORES = ["precision_at_1", "recall_at_5", "f1_at_threshold"]
 
 
 def learn(
@@ -34,24 +35,28 @@ def learn(
     device: str = "auto",
     encoding: str | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
+    untagged: str | None = None,
     say: Callable[[str], None] = print,
 ) -> dict[str, pd.DataFrame]:
     """Train on a file, save the models as the run `name`, and return each task's scores on a held-back part.
 
-    `quick` trains no encoder. `settings` are as for `--set`, such as `["tags=50"]`.
+    `quick` trains no encoder. `settings` are as for `--set`, such as `["tags=50"]`. A score's 95% interval
+    stands in the columns `SCORE_low` and `SCORE_high`, and the size of that part in `n_test`.
     """
     if not (questions or pairs):
         raise StudyError("There is nothing to learn from. Give --questions FILE, --pairs FILE, or both.")
-    request = Request(
-        find_workspace(workspace), name, "laptop", device=device, hints=checked_hints(encoding, columns or {})
-    )
+    hints = checked_hints(encoding, columns or {}, untagged)
+    request = Request(find_workspace(workspace), name, "laptop", device=device, hints=hints)
     request.questions, request.pairs = (Path(path) if path else None for path in (questions, pairs))
     request.changes = (*EVERY_TAG, *QUICK * quick, *settings)
     run, scores = Plan(request).prepare(say, adding=True), {}
     with keeping.made_aside(run, say) as draft:
-        study = beginning.begin(draft, whole=True, say=say)
+        say(f"Run {name}: checking the data.")
+        study = beginning.begin(draft, whole=True, say=say, quietly=True)
+        for note in inputs_of(study).data_notes():
+            say(note)
         if questions:
-            scores["tagging"] = study.tagging.scores("prior", "best")[TAGGING_SCORES]
+            scores["tagging"] = _tagging_scores(study)
         if (
             "matching" in run.tasks
             and study.matching.measured("best")
@@ -107,6 +112,21 @@ def _carry_over(task: str, run: Run, draft: Run) -> None:
         content["identity"] = manifest.identity(draft)
 
 
+def _tagging_scores(study: Study) -> pd.DataFrame:
+    """Beside the prior, which offers the most frequent tags to every question."""
+    tagging, labels, rows = study.tagging, study.tagging.test.labels, {}
+    for name in ("prior", "best"):
+        given = tagging.probabilities(name, "test")
+        chosen = given >= metrics.best_threshold(tagging.probabilities(name), tagging.validation.labels)
+        rows[name] = _with_intervals(
+            len(labels),
+            precision_at_1=ratio((metrics.top_tags(given, 1) & labels).sum(1), np.ones(1)),
+            recall_at_5=ratio((metrics.top_tags(given) & labels).sum(1), labels.sum(1)),
+            f1_at_threshold=ratio(2 * (chosen & labels).sum(1), chosen.sum(1) + labels.sum(1)),
+        )
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+
 def _matching_scores(study: Study) -> pd.DataFrame:
     """Beside the untrained matcher, and beside the prior, which says yes to each of that one's first results."""
     matching, test = study.matching, study.inputs.alike_pairs["test"]
@@ -121,11 +141,26 @@ def _matching_scores(study: Study) -> pd.DataFrame:
         "untrained": ("sbert-raw", guessed, is_right, fitted.but().threshold),
         "best": ("best", *learned, fitted.threshold),
     }
-    rows = {
-        name: {"top1": matching.quality(ranker).value}
-        | detection.scores(given, right, task.has_duplicate.sum(), cut)
-        for name, (ranker, given, right, cut) in answers.items()
-    }
-    return pd.DataFrame.from_dict(rows, orient="index")[
-        ["top1", "average_precision", "f1", "calibration_error"]
-    ].rename_axis("method")
+    rows = {}
+    for name, (ranker, given, right, cut) in answers.items():
+        accepted, wanted = (given >= cut).astype(int), task.has_duplicate
+        rows[name] = _with_intervals(
+            len(task.queries),
+            top1=matching.quality(ranker),
+            average_precision=detection.average_precision(given, right, wanted, task.clusters),
+            f1=ratio(2 * accepted * right, accepted + wanted, task.clusters),
+        )
+        rows[name]["calibration_error"] = detection.scores(given, right, wanted.sum(), cut)[
+            "calibration_error"
+        ]
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+
+def _with_intervals(n_test: int, **scores: Estimate) -> dict[str, float]:
+    """If every answer is right, so is every resample. So no end is nearer to 0 or 1 than Wilson's interval allows."""
+    row: dict[str, float] = {"n_test": n_test}
+    for name, score in scores.items():
+        margin = 1.96**2 / (score.items + 1.96**2)
+        ends = {f"{name}_low": min(score.low, 1 - margin), f"{name}_high": max(score.high, margin)}
+        row |= {name: score.value} | ends
+    return row

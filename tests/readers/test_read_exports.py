@@ -11,6 +11,8 @@ from lib import StudyError
 from question_study.cli.main import main
 from question_study.files.readers import Pair, decoding, read_pairs, read_questions, reading_with
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*spaces separate")
+
 WANTED = ("bug", "help wanted")
 OBJECTS = [{"id": 7, "name": name, "default": True, "note": None} for name in WANTED]
 A, B = {"title": "A", "tags": ["x"]}, {"title": "B", "tags": ["y"]}
@@ -64,11 +66,9 @@ def test_a_structure_gives_the_same_tags_in_json_and_printed_in_a_cell(save, val
     ],
 )
 def test_printed_lists(save, cell):
-    assert tags(
-        save(
-            "a.csv", table(["title", "tags"], ["A", cell], ["B", "[]"], ["C", "set()"], ["D", "character(0)"])
-        )
-    ) == [WANTED, (), (), ()]
+    text = table(["title", "tags"], ["A", cell], ["B", "[]"], ["C", "set()"], ["D", "character(0)"])
+    with reading_with({"untagged": "learn"}):
+        assert [question.tags for question in read_questions(save("a.csv", text))] == [WANTED, (), (), ()]
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from lib import StudyError
+from lib import StudyError, StudyWarning
 from lib.markup import plain_text
-from question_study.files.readers import limits, read_questions
+from question_study.files.readers import inspect_file, limits, read_questions, reading_with
 
 
 def read(tmp_path, name, text, **options):
@@ -47,6 +47,9 @@ def test_the_id_that_people_use_comes_first_and_a_lone_text_is_the_question(tmp_
             '[{"title": "A", "labels": ["x"]}, {"title": "B", "labels": []}, {"title": "C"}]',
             [("x",), ()],
         ),
+        ("a.csv", "title,status,tag1,tag2\nA,open,1,0\nB,open,0,0\n", [("tag1",), ()]),
+        ("a.csv", "title,tags\nA,Caf\xe9\nB,cafe\u0301|caf\xe9\n", [("Caf\xe9",), ("Caf\xe9",)]),
+        ("a.csv", "title,tags\nA,cafe\u0301\n", [("caf\xe9",)]),
     ],
 )
 def test_no_tag_is_a_label_and_a_blank_is_none(tmp_path, name, text, tags):
@@ -104,3 +107,34 @@ def test_a_lone_text_may_be_stored_as_a_column(tmp_path, text):
         ("1", "A"),
         ("2", "B"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "is_tracker"),
+    [
+        ({"number": 1, "labels": ["bug"]}, True),
+        ({"state": "open", "labels": ["bug"]}, True),
+        ({"labels": [{"id": 7, "name": "bug"}]}, True),
+        ({"labels": {"nodes": [{"name": "bug"}]}}, True),
+        ({"id": 1, "labels": ["bug"]}, False),
+    ],
+)
+def test_an_empty_list_is_unknown_in_a_trackers_export_unless_the_user_says_otherwise(
+    save, first, is_tracker
+):
+    path = save("a.json", json.dumps([{"title": "A"} | first, {"title": "B", "labels": []}]))
+    for hints, is_dropped in [({}, is_tracker), ({"untagged": "learn"}, False), ({"untagged": "drop"}, True)]:
+        with reading_with(hints):
+            found = inspect_file(path, 2)
+        assert [row["tags"] for row in found["head"]] == ([["bug"]] if is_dropped else [["bug"], []])
+        assert found["dropped"] == ({"empty list of tags": 1} if is_dropped else {})
+
+
+@pytest.mark.filterwarnings("error")
+def test_cutting_tags_at_spaces_is_pointed_out_and_both_remedies_work(tmp_path):
+    rows = "A,tech debt\nB,good first issue\nC,good first issue\n"
+    with pytest.warns(StudyWarning, match="'good first issue' is 3 tags"):
+        assert read(tmp_path, "a.csv", "title,labels\n" + rows)[-1].tags == ("good", "first", "issue")
+    for text in ("title,category\n" + rows, 'title,labels\nD,"bug,ui"\n' + rows):
+        assert read(tmp_path, "a.csv", text)[-1].tags == ("good first issue",)
+    assert read(tmp_path, "a.csv", "title,labels\nA,bug\n")[0].tags == ("bug",)

@@ -1,5 +1,9 @@
+import json
+
 import pandas as pd
 import pytest
+from nbformat import v4
+from scipy.stats import binomtest
 
 from lib import StudyError, records
 from question_study.runs import notebooks
@@ -60,3 +64,40 @@ def test_pairs_that_leave_a_split_without_queries_are_refused(tmp_path):
     (tmp_path / "pairs.csv").write_text("question1,question2,is_duplicate\n" + "".join(lines))
     with pytest.raises(StudyError, match="no duplicate pair for validation"):
         study_of(Plan(Request(tmp_path, pairs=tmp_path / "pairs.csv")).prepare()).inputs.adaptations()
+
+
+def test_learning_from_a_tracker_says_what_it_left_out_and_how_sure_its_scores_are(tmp_path, ask):
+    topics = {"billing": "My invoice is wrong", "login": "I forgot my password", "": "My invoice is late"}
+    rows = [
+        {"number": f"{tag}{n}", "title": f"{title}, case {n}", "labels": [tag] if tag else []}
+        for tag, title in topics.items()
+        for n in range(40)
+    ]
+    (file := tmp_path / "issues.json").write_text(json.dumps(rows))
+    here = f"--workspace={tmp_path}"
+    printed = ask("learn", f"--questions={file}", "--quick", "--name=ours", here).out
+    assert "40 rows have an empty list" in printed and "--untagged learn" in printed
+    assert "epochs" not in printed and "GloVe" not in printed and "on 8 held-back questions" in printed
+    low = binomtest(8, 8).proportion_ci(method="wilson").low
+    assert printed.partition("\nbest")[2].split()[:4] == ["1.000", f"({low:.3f}", "to", "1.000)"]
+
+    (new := tmp_path / "new.json").write_text(
+        '[{"title": "", "labels": []}, {}, {"title": "A wrong invoice"}]'
+    )
+    answers = map(json.loads, ask("tag", f"--file={new}", "--top=1", "--json", here).out.splitlines())
+    assert {a["id"]: [tag["tag"] for tag in a["tags"]] for a in answers} == {
+        "1": [],
+        "2": [],
+        "3": ["billing"],
+    }
+
+    other = Plan(Request(tmp_path, questions=file, hints={"untagged": "learn"})).prepare()
+    notes = " ".join(study_of(other).inputs.data_notes())
+    assert "40 questions have no tag" in notes and "--untagged drop" in notes
+
+
+def test_running_only_a_notebook_of_ones_own_says_nothing_of_the_study(tmp_path, ask):
+    notebook = v4.new_notebook(cells=[v4.new_code_cell("6 * 7")])
+    notebooks.write(tmp_path / "notebooks" / "20_mine.ipynb", notebook)
+    lines = ask("--only=20", f"--workspace={tmp_path}").out.splitlines()
+    assert len(lines) == 3 and "20_mine: done" in lines[1] and lines[2].endswith("index.html")

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import limits
 from .archives import on_disk, open_bytes, refusing, seekable
-from .columns import HEADER_WITHIN, find_columns, header_score, named_width
+from .columns import HEADER_WITHIN, find_columns, header_rank, header_score, named_width
 
 
 def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
@@ -87,7 +87,7 @@ def _sheet_rows(path: Path, values: Any, formulas: Any) -> Iterator[Sequence[Any
 
 def _from_header(rows: Iterator[Sequence[Any]]) -> tuple[Sequence[Any], Iterator[Sequence[Any]]]:
     top = list(islice(rows, HEADER_WITHIN)) or [[]]
-    header = max(top, key=lambda row: (header_score(row), any(row)))
+    header = max(top, key=lambda row: (header_rank(row, top[: top.index(row)]), any(row)))
     # Cells to the right of the header are notes: in a sheet, nothing can have shifted.
     width = named_width(header)
     return header[:width], (row[:width] for row in chain(top[top.index(header) + 1 :], rows))

@@ -1,6 +1,7 @@
 """The names that exports give to the columns, and the text of a cell."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "duplicate"),
 
 
 def spelling(name: Any) -> str:
-    return re.sub(r"[\W_]+", "", str(name).lower())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", str(name)).lower())
 
 
 def positions(name: str, header: Sequence[Any]) -> list[int]:
@@ -69,6 +70,13 @@ def find_columns(header: Sequence[Any], is_nested: bool = False) -> dict[str, li
 def header_score(row: Sequence[Any]) -> int:
     """How much a row looks like the header, and not like a title above it such as "Questions"."""
     return len(find_columns(row).keys() - {"questions", "shown_id"})
+
+
+def header_rank(row: Sequence[Any], above: Sequence[Sequence[Any]]) -> int:
+    """Two known names make a header, and no later row beats it. A single one may be a value, such as `question`."""
+    score = min(header_score(row), 2)
+    is_in_a_table = any(named_width(other) >= named_width(row) > 1 for other in above)
+    return 0 if score == 1 and is_in_a_table else score
 
 
 def named_width(header: Sequence[Any]) -> int:

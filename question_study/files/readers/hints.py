@@ -1,4 +1,4 @@
-"""What the user has said about the files that are being read: `--encoding` and `--column`."""
+"""What the user has said about the files that are being read: `--encoding`, `--column` and `--untagged`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,18 +8,24 @@ from typing import TypedDict
 from lib import StudyError
 
 ROLES = ("title", "body", "tags", "id", "question1", "question2", "is_duplicate")
+UNTAGGED = ("learn", "drop")  # what becomes of a row whose list of tags is empty
 
 
 class Hints(TypedDict, total=False):
     encoding: str
     columns: dict[str, list[str]]  # by role
+    untagged: str
 
 
 _IN_FORCE: ContextVar[Hints] = ContextVar("hints")
 
 
-def checked_hints(encoding: str | None, columns: Mapping[str, str | Sequence[str]]) -> Hints:
-    given = Hints()
+def checked_hints(
+    encoding: str | None, columns: Mapping[str, str | Sequence[str]], untagged: str | None = None
+) -> Hints:
+    given = Hints(untagged=untagged) if untagged else Hints()
+    if untagged not in (None, *UNTAGGED):
+        raise StudyError(f"--untagged {untagged}: it must be {' or '.join(UNTAGGED)}.")
     if encoding is not None:
         try:
             "a".encode(encoding)

@@ -15,7 +15,7 @@ from .decoding import encoding_of
 from .dump import is_dump, links_file
 from .locating import file_format, locate
 from .pair_rows import Pair, read_pairs
-from .question_rows import Question, is_list, read_questions
+from .question_rows import EMPTY_LIST, Question, is_list, read_questions
 from .tables import open_table
 from .tags import NoTags, tags_file
 from .vectors import looks_like_vectors, read_vectors
@@ -43,7 +43,7 @@ def _has_tags(path: Path) -> bool:
     try:
         return any(question.tags for question in read_questions(path, dropped))
     except StudyError as error:
-        if isinstance(error, NoTags) or dropped["no tags"]:
+        if isinstance(error, NoTags) or dropped["no tags"] or dropped[EMPTY_LIST]:
             return False
         raise
 

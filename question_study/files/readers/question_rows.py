@@ -12,7 +12,9 @@ from .columns import cell_id, cell_text, header_score, spelling
 from .decoding import text_lines
 from .locating import file_format, is_txt
 from .tables import Record, Table, nonempty, open_table
-from .tags import NoTags, Tags, read_tags, tag_reader, tags_file
+from .tags import NoTags, Tags, drops_untagged, read_tags, tag_reader, tags_file
+
+EMPTY_LIST = "empty list of tags"
 
 
 class Question(NamedTuple):
@@ -23,11 +25,12 @@ class Question(NamedTuple):
 
 
 def read_questions(
-    path: Path, dropped: Counter[str] | None = None, *, need_tags: bool = True
+    path: Path, dropped: Counter[str] | None = None, *, need_tags: bool = True, need_text: bool = True
 ) -> Iterator[Question]:
     """Stream the questions in file order, and count the rows left out in `dropped`, by reason.
 
     Without `need_tags`, tags are not read, and every row that has any text comes, under its id or its number.
+    Without `need_text` either, so does a row that has none.
     """
     dropped = Counter() if dropped is None else dropped
     table = open_table(path, dropped)
@@ -35,7 +38,7 @@ def read_questions(
         questions = _lines(table.path)
     else:
         table.require("title")
-        questions = (_to_learn_from if need_tags else _to_answer)(table, dropped)
+        questions = _to_learn_from(table, dropped) if need_tags else _to_answer(table, dropped, need_text)
     yield from nonempty(path, questions, "questions", dropped)
 
 
@@ -60,7 +63,7 @@ def _tags_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], Tags
     return tag_reader(table, may_be_spaces=name.endswith("s") or name.startswith("tag"))
 
 
-def _to_answer(table: Table, dropped: Counter[str]) -> Iterator[Question]:
+def _to_answer(table: Table, dropped: Counter[str], need_text: bool) -> Iterator[Question]:
     """A row without a title takes the start of its body. Only one that repeats with its id is left out."""
     seen = set[int]()
     for record in table.records:
@@ -69,7 +72,7 @@ def _to_answer(table: Table, dropped: Counter[str]) -> Iterator[Question]:
             cell_text(record.get("body")),
         )
         title = fold(cell_text(record.get("title"))) or " ".join(plain_text(body).split()[:TITLE_WORDS])
-        if not title:
+        if need_text and not title:
             dropped["no title"] += 1
         elif (content := hash((key, title, body))) in seen:
             dropped["repeated row"] += 1
@@ -79,7 +82,7 @@ def _to_answer(table: Table, dropped: Counter[str]) -> Iterator[Question]:
 
 
 def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
-    tags_of = _tags_reader(table, dropped)
+    tags_of, needs_a_tag = _tags_reader(table, dropped), drops_untagged(table)
     seen: dict[str | int, int] = {}
     for record in table.records:
         key, tags = cell_id(record.get("id")) or _shown_id(record), tags_of(record)
@@ -89,6 +92,8 @@ def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
             dropped["no title"] += 1
         elif tags is None:
             dropped["no tags"] += 1
+        elif needs_a_tag and not tags:
+            dropped[EMPTY_LIST] += 1
         elif (key or content) in seen:
             dropped["repeated row" if seen[key or content] == content else "repeated id"] += 1
         else:

@@ -49,19 +49,22 @@ def listed(cell: Any) -> list[str] | None:
     return None
 
 
-def separators_of(texts: Iterable[str], may_be_spaces: bool) -> str:
-    """A file has one separator: the one that most of its cells show, or else the space."""
-    votes, spaced, pieces = Counter[str](), Counter[int](), set[int]()
+def separators_of(texts: Iterable[str], may_be_spaces: bool) -> tuple[str, str]:
+    """A file has one separator: the one that most of its cells show, or else the space.
+
+    The second value is the commonest cell that is cut at its spaces, if any is.
+    """
+    votes, spaced, pieces = Counter[str](), Counter[str](), set[str]()
     for text in texts:
         if present := [kind for kind in (*SEPARATORS, "\r\n") if any(mark in text for mark in kind)]:
             votes[present[0]] += 20 if len(present) > 1 else 1
-            pieces.update(hash(piece.strip()) for piece in re.split(f"[{present[0]}]", text))
+            pieces.update(map(str.strip, re.split(f"[{present[0]}]", text)))
         elif len(text.split()) > 1:
-            spaced[hash(text.strip()) if len(spaced) < 100_000 else 0] += 1
+            spaced[text.strip() if len(spaced) < 100_000 else next(iter(spaced))] += 1  # bounds the memory
     # A few stray commas change nothing, unless they show that a cell with spaces is one tag.
-    if may_be_spaces and (not votes or (spaced.total() > 20 * votes.total() and pieces.isdisjoint(spaced))):
-        return r"\s" + "".join(votes)
-    return max(votes, key=votes.__getitem__, default="")
+    if may_be_spaces and spaced.total() > 20 * votes.total() and pieces.isdisjoint(spaced):
+        return r"\s" + "".join(votes), spaced.most_common(1)[0][0]
+    return max(votes, key=votes.__getitem__, default=""), ""
 
 
 def _parsed(text: str) -> Any:

@@ -1,6 +1,8 @@
 """A question's tags, from its own columns or from StackSample's second file."""
 
 import re
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,10 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from lib import StudyError
+from lib import StudyError, StudyWarning
 
 from .archives import on_disk, siblings
 from .columns import cell_flag, cell_id, cell_text, spelling
+from .hints import hints
 from .locating import locate, named
 from .tables import Record, Table, open_table
 from .tag_cells import listed, separators_of, split_tags
@@ -22,6 +25,10 @@ ZEROS_AND_ONES = re.compile(r"[\[(]?\s*((?:[01](?:\.0*)?|true|false)(?:[\s,;|]+|
 NOT_A_VALUE = re.compile(
     r"#(N/A|NAME\?|VALUE!|REF!|DIV/0!|NULL!|NUM!|SPILL!|CALC!)", re.I
 )  # a spreadsheet's errors
+TRACKER_COLUMNS = re.compile(
+    "number|iid|issue(key|type)|state|status|assignees?|reporter|milestone|(html|web)url"
+)
+LABEL_OBJECT = re.compile(r"""['"]name['"]:|\(name=""")
 Tags = tuple[str, ...] | None  # none are given, which is not the same as a row that is said to have none
 
 
@@ -36,7 +43,13 @@ def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
     is_one_hot = len(names) > 1 and flags.count(None) < len(flags) / 2
     if first and all(ZEROS_AND_ONES.fullmatch(cell_text(cell).strip()) for cell in first):
         raise table.refusal(f"{names[0]!r} holds lists of zeros and ones, and not the tags' names", "tags")
-    separators = separators_of(_plain_cells(table), may_be_spaces and len(names) == 1)
+    separators, cut_at_spaces = separators_of(_plain_cells(table), may_be_spaces and len(names) == 1)
+    if cut_at_spaces and not is_one_hot:
+        message = (
+            f"{table.path}: spaces separate the tags, so {cut_at_spaces[:60]!r} is {len(cut_at_spaces.split())} tags. "
+            "If a cell is one tag, name the column `category`. If a tag may hold spaces, put commas between tags."
+        )
+        warnings.warn(message, StudyWarning, stacklevel=1)
     of_text = lru_cache(1 << 16)(partial(split_tags, separators=separators))
 
     def of_cell(name: Any, cell: Any) -> list[str]:
@@ -51,13 +64,28 @@ def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
 
     def of_record(record: Record) -> Tags:
         cells = [(name, cell) for name, cell in record.get("tags", ()) if not _is_error(cell)]
-        found = (tag for pair in cells for tag in of_cell(*pair) if not _is_error(tag))
+        found = (
+            unicodedata.normalize("NFC", tag)
+            for pair in cells
+            for tag in of_cell(*pair)
+            if not _is_error(tag)
+        )
         tags = tuple(dict.fromkeys(spelled.setdefault(tag.casefold(), tag) for tag in found))
         says_none = (_ticked(cell) is False if is_one_hot else listed(cell) == [] for _, cell in cells)
         return tags if tags or any(says_none) else None
 
     spelled: dict[str, str] = {}
     return of_record
+
+
+def drops_untagged(table: Table) -> bool:
+    """In a tracker's export, an issue without labels is usually one that nobody has looked at yet."""
+    if "untagged" in hints():
+        return hints()["untagged"] == "drop"
+    return len(table.names("tags")) == 1 and (
+        any(TRACKER_COLUMNS.fullmatch(spelling(name)) for name in table.header)
+        or any(LABEL_OBJECT.search(str(cell)) for cell in islice(_cells(table), ENOUGH))
+    )
 
 
 def _is_error(cell: Any) -> bool:
@@ -69,12 +97,11 @@ def _ticked(cell: Any) -> bool | None:
 
 
 def _cells(table: Table) -> Iterator[Any]:
-    cells = (
-        cell for record in open_table(table.path, Counter()).records for _, cell in record.get("tags", ())
-    )
-    return (
-        cell for cell in cells if (isinstance(cell, dict) or cell_text(cell).strip()) and not _is_error(cell)
-    )
+    """Those of the tag columns that hold anything, from the start of the file."""
+    for record in open_table(table.path, Counter()).records:
+        for _, cell in record.get("tags", ()):
+            if (cell if isinstance(cell, list | dict) else cell_text(cell).strip()) and not _is_error(cell):
+                yield cell
 
 
 def _plain_cells(table: Table) -> Iterator[str]:
