@@ -70,12 +70,9 @@ def first_pairs(path: Path, raw: Path) -> Path:
     if not path.name.startswith("quora"):  # GLUE's copy is shuffled, so its first rows are others
         return path
     if not (folder := _place(path, raw)).is_dir():
-        with open_bytes(path) as stream:
-            lines = io.TextIOWrapper(
-                stream, "latin-1", newline=""
-            ).readlines()  # any bytes come back unchanged
-        rows = csv.reader(lines, delimiter="\t")
-        with refusing(path, "file of pairs"):
+        with open_bytes(path) as stream, refusing(path, "file of pairs"):
+            lines = io.TextIOWrapper(stream, "latin-1", newline="").readlines()  # keeps any bytes
+            rows = csv.reader(lines, delimiter="\t")
             ends = [rows.line_num for row in rows if row]  # a question may hold line breaks
         with storage.lock(folder), storage.replacing(folder) as partial:
             partial.mkdir()

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lib import StudyError
+from question_study.files.readers.archives import refusing
 
 ASSUMED_SPEED = 5_000_000  # bytes a second: an ordinary home connection
 
@@ -60,10 +61,8 @@ def _banking(split: str, size: int, sha256: str) -> File:
 
 
 def _crawl(commit: str) -> File:
-    name, url = (
-        "stackoverflow-2018.tar.gz",
-        f"https://codeload.github.com/glouwa/StackOverflowTopicClustering/tar.gz/{commit}",
-    )
+    name = "stackoverflow-2018.tar.gz"
+    url = f"https://codeload.github.com/glouwa/StackOverflowTopicClustering/tar.gz/{commit}"
     aliases = (f"StackOverflowTopicClustering-{commit}.tar", "stackoverflow-2018.tar")
     return File(name, url, 70_000_000, f"download {url} as {name}", aliases=aliases)
 
@@ -94,11 +93,9 @@ def find(name: str, folder: Path) -> Path | None:
         raise StudyError(f"There is no data file called {name!r}. Choose from: {', '.join(FILES)}.")
     stems = (FILES[name].name, *FILES[name].aliases)
     paths = (folder / (stem + ending) for stem in stems for ending in ("", ".gz", ".zip"))
-    try:
+    with refusing(folder, "folder"):
         # A browser leaves an empty file under the final name while it downloads.
         return next((path for path in paths if path.is_file() and path.stat().st_size), None)
-    except OSError as error:
-        raise StudyError(f"Cannot read {folder}: {error.strerror}.") from error
 
 
 def describe(names: Iterable[str], folder: Path) -> list[str]:
@@ -188,11 +185,8 @@ def _from_kaggle(file: File, staging: Path) -> Path:
 
 def _check_checksum(path: Path, file: File) -> None:
     algorithm, expected = file.checksum.split(":")
-    try:
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
-    except OSError as error:
-        raise StudyError(f"Cannot read {path}: {error.strerror}.") from error
+    with refusing(path, "file"), path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
     if digest.hexdigest() != expected:
         raise StudyError(
             f"{path} is damaged: wrong {algorithm} checksum. Remove it, and run `fetch` again. "

@@ -117,10 +117,8 @@ class Inputs:
     @_remembered()
     def entry(self, task: str) -> Entry:
         """The task's table, with metadata about what was read and dropped."""
-        name, split = (
-            TASK_INPUTS[task],
-            preparation.split_questions if task == "tagging" else preparation.split_pairs,
-        )
+        name = TASK_INPUTS[task]
+        split = preparation.split_questions if task == "tagging" else preparation.split_pairs
         return self._step(name, SPLIT_BY[task], split, self.source(name), *self.cut_by(task).values())
 
     def _table(self, task: str) -> pd.DataFrame:
@@ -152,9 +150,7 @@ class Inputs:
 
     @_remembered()
     def _questions(self, task: str) -> dict[str, Questions]:
-        table = self._table(task)
-        whole = Questions(table, tuple(self.entry(task).metadata["tags"]))
-        return {split: whole[(table["split"] == split).to_numpy()] for split in SPLITS}
+        return _by_split(self._table(task), self.metadata(task)["tags"])
 
     @_remembered()
     def _pair_rows(self, task: str) -> pd.DataFrame:
@@ -175,10 +171,7 @@ class Inputs:
 
     def bodies(self) -> dict[str, str]:
         """Each question's body by its id, with its markup, as the file has it."""
-        source, wanted = (
-            self.source("questions"),
-            {key for part in self.questions.values() for key in part.table["id"]},
-        )
+        source, wanted = self.source("questions"), self._ids()
         with reading_with(source.hints):
             rows = read_questions(preparation.path_of(source, "questions"))
             return {row.id: row.body for row in rows if row.id in wanted}
@@ -188,8 +181,7 @@ class Inputs:
         if not all(name in self.run.sources for name in BANKING):
             return {}
         entry = self._step("banking77", (), preparation.split_banking, *map(self.source, BANKING))
-        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.metadata["tags"]))
-        return {split: whole[(whole.table["split"] == split).to_numpy()] for split in SPLITS}
+        return _by_split(pd.read_parquet(entry / "questions.parquet"), entry.metadata["tags"])
 
     def report_rows(self) -> pd.DataFrame:
         """The rows of the matching report's own queries. There are none in other data than the published run's."""
@@ -236,8 +228,11 @@ class Inputs:
         """Whether the questions are known to be Stack Overflow's or the sample's. `--data` may hold anything."""
         if self.run.origin != "real":
             return self.run.origin == "sample"
-        ids = {key for part in self.questions.values() for key in part.table["id"]}
-        return abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
+        is_stacksample = abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000
+        return is_stacksample or self._ids() <= {*crawl.ids()}
+
+    def _ids(self) -> set[str]:
+        return {key for part in self.questions.values() for key in part.table["id"]}
 
     def adaptations(self) -> list[str]:
         """The notes on the data, and how the notebooks' methods adapt to it."""
@@ -331,11 +326,12 @@ class Inputs:
         )
 
     def _texts(self, task: str) -> list[Questions | Pairs]:
-        return (
-            [*self.questions.values()]
-            if task == "tagging"
-            else [self.pairs["test"], self.pairs["validation"]]
-        )
+        splits = SPLITS if task == "tagging" else ("test", "validation")
+        return [self.splits(task)[split] for split in splits]
+
+
+def _by_split(table: pd.DataFrame, tags: list[str]) -> dict[str, Questions]:
+    return {split: Questions(table, tuple(tags))[(table["split"] == split).to_numpy()] for split in SPLITS}
 
 
 def _notes_on_tags(metadata: dict[str, Any], wanted: int) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Files in, clean records out. Formats and limits are described in docs/formats.md."""
 
-from lib.markup import plain_text
-
 from .dump import is_dump
 from .hints import Hints, reading_with
 from .inspection import inspect_file, source_files
@@ -19,7 +17,6 @@ __all__ = [
     "inspect_file",
     "is_dump",
     "names_its_rows",
-    "plain_text",
     "read_corpus",
     "read_entries",
     "read_pairs",

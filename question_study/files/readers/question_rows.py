@@ -67,10 +67,8 @@ def _to_answer(table: Table, dropped: Counter[str], need_text: bool) -> Iterator
     """A row without a title takes the start of its body. Only one that repeats with its id is left out."""
     seen = set[int]()
     for record in table.records:
-        key, body = (
-            _shown_id(record) or _made_up_id(table, record["row"]),
-            cell_text(record.get("body")),
-        )
+        key = _shown_id(record) or _made_up_id(table, record["row"])
+        body = cell_text(record.get("body"))
         title = fold(cell_text(record.get("title"))) or " ".join(plain_text(body).split()[:TITLE_WORDS])
         if need_text and not title:
             dropped["no title"] += 1
