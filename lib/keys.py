@@ -254,8 +254,10 @@ def _is_made_by_dataclass(member: Any) -> bool:
 
 def _source(code: CodeType) -> str | None:
     """A hash of the syntax tree of a function from a cell. A file may have been saved again since it was run."""
-    match linecache.cache.get(code.co_filename):
-        case (_, None, lines, _) if code.co_filename != "<string>":
+    # A cell's lines have no date, except in Colab's IPython 7, which lists its cells apart.
+    name, cells = code.co_filename, getattr(linecache, "_ipython_cache", {})
+    match cells.get(name) or linecache.cache.get(name):
+        case (_, date, lines, _) if (date is None or name in cells) and name != "<string>":
             found = _functions("".join(lines)).get((code.co_name, code.co_firstlineno), [])
             return found[0] if len(found) == 1 else None
     return None

@@ -1,6 +1,7 @@
 """A cache key changes whenever a result could."""
 
 import importlib
+import linecache
 import os
 import shutil
 import subprocess
@@ -138,6 +139,7 @@ class Net(Base):
     def fit(self, *data, epochs=2):
         return {epoch: super().label for epoch in range(epochs)}
 """
+PORTABLE_KEY = "c091225987b23370"  # Python 3.11, 3.12 and 3.13 gave it
 
 
 def pythons():
@@ -151,7 +153,6 @@ def pythons():
 
 
 def test_keys_and_digests_are_the_same_on_every_python():
-    """Python 3.11, 3.12 and 3.13 gave this key."""
     script = f"""
 import linecache, sys, unittest.mock
 sys.modules["regex"] = unittest.mock.Mock()  # the other Pythons lack it
@@ -164,7 +165,18 @@ print(keys.fingerprint(Net(width=8))[0][:16], code.LIB.digest())
         printed = subprocess.check_output(
             [python, "-c", script], text=True, cwd=Path(lib.__file__).parents[1]
         )
-        assert printed.split() == ["c091225987b23370", code.LIB.digest()], python
+        assert printed.split() == [PORTABLE_KEY, code.LIB.digest()], python
+
+
+def test_a_cell_has_the_same_key_under_colabs_ipython(monkeypatch):
+    """IPython 7.34 gives the lines a date, and keeps them in a second cache. Only that tells them from a file's."""
+    name, scope = "/tmp/ipykernel_7/1234.py", {"__name__": "__main__"}
+    entry = (len(PORTABLE), 1.7e9, PORTABLE.splitlines(keepends=True), name)
+    monkeypatch.setitem(linecache.cache, name, entry)
+    exec(compile(PORTABLE, name, "exec"), scope)
+    assert fingerprint(scope["Net"](width=8))[0][:16] != PORTABLE_KEY
+    monkeypatch.setattr(linecache, "_ipython_cache", {name: entry}, raising=False)
+    assert fingerprint(scope["Net"](width=8))[0][:16] == PORTABLE_KEY
 
 
 def test_what_cannot_be_hashed_is_never_served_from_the_cache(tmp_path):
