@@ -261,10 +261,10 @@ def test_a_run_in_the_student_edition_leaves_the_stubs_unsolved(tmp_path, worksp
 
 
 @pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
-def test_on_colab_the_first_cell_installs_the_package_and_keeps_torch(path, monkeypatch):
+def test_on_colab_the_first_cell_installs_the_package_and_hides_no_prompt(path, monkeypatch):
     """Colab itself is stood in for by its module's name."""
     monkeypatch.setitem(sys.modules, "google.colab", object())
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     source, asked = cells(path, "colab")[0].source, []
     exec(source.replace("%pip ", "pip(f'''") + "''')", {"pip": asked.append, "input": lambda prompt: "a.whl"})
-    assert asked == [f'install --quiet "a.whl" "torch=={torch.__version__}"']
+    assert asked == ['install "a.whl"']
