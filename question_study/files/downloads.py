@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lib import StudyError
+from question_study.files.readers.archives import refusing
 
 ASSUMED_SPEED = 5_000_000  # bytes a second: an ordinary home connection
 
@@ -38,13 +39,10 @@ def _stacksample(name: str, size: int, header: str, rows: int) -> File:
 
 
 def _pairs(size: int, sha256: str) -> File:
+    """GLUE's shuffled copy is read if it is there. It is never offered, as the published run refuses it."""
     name = "quora_duplicate_questions.tsv"
-    url, glue = (
-        f"https://qim.fs.quoracdn.net/{name}",
-        "https://dl.fbaipublicfiles.com/glue/data/QQP-clean.zip",
-    )
-    by_hand = f"download {url} (or take train.tsv out of {glue})"
-    return File(name, url, size, by_hand, f"sha256:{sha256}", ("QQP/train.tsv", "train.tsv"))
+    url = f"https://qim.fs.quoracdn.net/{name}"
+    return File(name, url, size, f"download {url}", f"sha256:{sha256}", ("QQP/train.tsv", "train.tsv"))
 
 
 def _glove(dimension: int, size: int, md5: str) -> File:
@@ -63,10 +61,8 @@ def _banking(split: str, size: int, sha256: str) -> File:
 
 
 def _crawl(commit: str) -> File:
-    name, url = (
-        "stackoverflow-2018.tar.gz",
-        f"https://codeload.github.com/glouwa/StackOverflowTopicClustering/tar.gz/{commit}",
-    )
+    name = "stackoverflow-2018.tar.gz"
+    url = f"https://codeload.github.com/glouwa/StackOverflowTopicClustering/tar.gz/{commit}"
     aliases = (f"StackOverflowTopicClustering-{commit}.tar", "stackoverflow-2018.tar")
     return File(name, url, 70_000_000, f"download {url} as {name}", aliases=aliases)
 
@@ -97,11 +93,9 @@ def find(name: str, folder: Path) -> Path | None:
         raise StudyError(f"There is no data file called {name!r}. Choose from: {', '.join(FILES)}.")
     stems = (FILES[name].name, *FILES[name].aliases)
     paths = (folder / (stem + ending) for stem in stems for ending in ("", ".gz", ".zip"))
-    try:
+    with refusing(folder, "folder"):
         # A browser leaves an empty file under the final name while it downloads.
         return next((path for path in paths if path.is_file() and path.stat().st_size), None)
-    except OSError as error:
-        raise StudyError(f"Cannot read {folder}: {error.strerror}.") from error
 
 
 def describe(names: Iterable[str], folder: Path) -> list[str]:
@@ -165,6 +159,8 @@ def _from_url(file: File, staging: Path) -> Path:
     if not file.checksum:  # an error page, or half an archive, must not get the file's name
         with tarfile.open(got) as archive:
             archive.getmembers()
+    (usual := staging / "usual").touch()
+    shutil.copymode(usual, got)  # pooch leaves a file that only its owner can read
     return Path(got)
 
 
@@ -189,11 +185,8 @@ def _from_kaggle(file: File, staging: Path) -> Path:
 
 def _check_checksum(path: Path, file: File) -> None:
     algorithm, expected = file.checksum.split(":")
-    try:
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
-    except OSError as error:
-        raise StudyError(f"Cannot read {path}: {error.strerror}.") from error
+    with refusing(path, "file"), path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
     if digest.hexdigest() != expected:
         raise StudyError(
             f"{path} is damaged: wrong {algorithm} checksum. Remove it, and run `fetch` again. "
