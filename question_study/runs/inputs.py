@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial, wraps
 from pathlib import Path
@@ -20,6 +20,7 @@ from lib.store import Entry, Folder, Layer, Store, slug
 from lib.study import Study
 from question_study.files import crawl, quora
 from question_study.files.readers import read_questions, reading_with
+from question_study.files.readers.question_rows import EMPTY_LIST
 from question_study.models.derived import derive_vectors
 from question_study.models.duplicates.splits import alike_splits
 from question_study.models.scripts import MULTILINGUAL, knows
@@ -116,10 +117,8 @@ class Inputs:
     @_remembered()
     def entry(self, task: str) -> Entry:
         """The task's table, with metadata about what was read and dropped."""
-        name, split = (
-            TASK_INPUTS[task],
-            preparation.split_questions if task == "tagging" else preparation.split_pairs,
-        )
+        name = TASK_INPUTS[task]
+        split = preparation.split_questions if task == "tagging" else preparation.split_pairs
         return self._step(name, SPLIT_BY[task], split, self.source(name), *self.cut_by(task).values())
 
     def _table(self, task: str) -> pd.DataFrame:
@@ -151,9 +150,7 @@ class Inputs:
 
     @_remembered()
     def _questions(self, task: str) -> dict[str, Questions]:
-        table = self._table(task)
-        whole = Questions(table, tuple(self.entry(task).metadata["tags"]))
-        return {split: whole[(table["split"] == split).to_numpy()] for split in SPLITS}
+        return _by_split(self._table(task), self.metadata(task)["tags"])
 
     @_remembered()
     def _pair_rows(self, task: str) -> pd.DataFrame:
@@ -174,10 +171,7 @@ class Inputs:
 
     def bodies(self) -> dict[str, str]:
         """Each question's body by its id, with its markup, as the file has it."""
-        source, wanted = (
-            self.source("questions"),
-            {key for part in self.questions.values() for key in part.table["id"]},
-        )
+        source, wanted = self.source("questions"), self._ids()
         with reading_with(source.hints):
             rows = read_questions(preparation.path_of(source, "questions"))
             return {row.id: row.body for row in rows if row.id in wanted}
@@ -187,8 +181,7 @@ class Inputs:
         if not all(name in self.run.sources for name in BANKING):
             return {}
         entry = self._step("banking77", (), preparation.split_banking, *map(self.source, BANKING))
-        whole = Questions(pd.read_parquet(entry / "questions.parquet"), tuple(entry.metadata["tags"]))
-        return {split: whole[(whole.table["split"] == split).to_numpy()] for split in SPLITS}
+        return _by_split(pd.read_parquet(entry / "questions.parquet"), entry.metadata["tags"])
 
     def report_rows(self) -> pd.DataFrame:
         """The rows of the matching report's own queries. There are none in other data than the published run's."""
@@ -235,41 +228,47 @@ class Inputs:
         """Whether the questions are known to be Stack Overflow's or the sample's. `--data` may hold anything."""
         if self.run.origin != "real":
             return self.run.origin == "sample"
-        ids = {key for part in self.questions.values() for key in part.table["id"]}
-        return abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000 or ids <= {*crawl.ids()}
+        is_stacksample = abs(self.metadata("tagging")["read"] - STACKSAMPLE_ROWS) < 1000
+        return is_stacksample or self._ids() <= {*crawl.ids()}
+
+    def _ids(self) -> set[str]:
+        return {key for part in self.questions.values() for key in part.table["id"]}
 
     def adaptations(self) -> list[str]:
+        """The notes on the data, and how the notebooks' methods adapt to it."""
+        notes, settings = self.data_notes(), self.settings
+        if "tagging" in self.run.tasks:
+            train = self.metadata("tagging")["splits"]["train"]
+            if train * 20 < settings["network_min_steps"] * 64:
+                notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
+        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
+            notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
+        return notes
+
+    def data_notes(self) -> list[str]:
         """How the data fell short of the settings, and which rows were dropped."""
-        notes, settings = [], self.settings
+        notes = []
         for task in self.run.tasks:
-            metadata = self.entry(task).metadata
+            metadata = self.metadata(task)
             dropped = "; ".join(f"{count:,} {reason}" for reason, count in metadata["dropped"].items())
             sizes = ", ".join(f"{metadata['splits'].get(split, 0):,} {split}" for split in SPLITS)
             notes.append(f"{task.capitalize()}: {self.label(task)}: {sizes}. Dropped: {dropped or 'none'}.")
             if self.run.origin == "real" and not self.run.is_imported:
                 notes[-1] += f" These are {'' if self.is_as_published(task) else 'not '}the published run's."
-            if task == "tagging" and len(metadata["tags"]) < settings["tags"]:
-                notes.append(f"Only {len(metadata['tags'])} tags are used often enough to be learned.")
-            if task == "tagging" and len(metadata["tags"]) <= 5:
-                notes.append("With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead.")
-            if task == "tagging" and metadata["splits"]["train"] * 20 < settings["network_min_steps"] * 64:
-                notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
-            if task == "matching" and metadata["corpus"] < settings["corpus"]:
+            if task == "tagging":
+                notes += _notes_on_tags(metadata, self.settings["tags"])
+            elif metadata["corpus"] < self.settings["corpus"]:
                 notes.append("The pairs are too few for the full corpus, so each split has about a third.")
-            notes += self._unknown_script(task) if self.run.origin == "own" else []
-        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
-            notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
+            if self.run.origin == "own":
+                notes += self._unknown_script(task)
         return notes
 
     def _unknown_script(self, task: str) -> list[str]:
-        is_tagging = task == "tagging"
-        texts = (self.questions["test"].table["title"].tolist() if is_tagging else self.pairs["test"].corpus)[
-            :200
-        ]
-        encoders = {
-            key: Pretrained(self.settings[key])
-            for key in (("small_model", "bert_model") if is_tagging else ("sbert_model",))
-        }
+        if task == "tagging":
+            texts, keys = self.questions["test"].table["title"].tolist()[:200], ["small_model", "bert_model"]
+        else:
+            texts, keys = self.pairs["test"].corpus[:200], ["sbert_model"]
+        encoders = {key: Pretrained(self.settings[key]) for key in keys}
         return [
             f"{encoder.name} doesn't know the script of these questions, so its scores say little. "
             f"Use --set {key}={MULTILINGUAL}."
@@ -327,11 +326,29 @@ class Inputs:
         )
 
     def _texts(self, task: str) -> list[Questions | Pairs]:
-        return (
-            [*self.questions.values()]
-            if task == "tagging"
-            else [self.pairs["test"], self.pairs["validation"]]
+        splits = SPLITS if task == "tagging" else ("test", "validation")
+        return [self.splits(task)[split] for split in splits]
+
+
+def _by_split(table: pd.DataFrame, tags: list[str]) -> dict[str, Questions]:
+    return {split: Questions(table, tuple(tags))[(table["split"] == split).to_numpy()] for split in SPLITS}
+
+
+def _notes_on_tags(metadata: dict[str, Any], wanted: int) -> Iterator[str]:
+    if count := metadata["dropped"].get(EMPTY_LIST):
+        yield (
+            f"{count:,} rows have an empty list of tags, and are left out as not yet labelled. "
+            "If it means that no tag applies, give --untagged learn."
         )
+    if count := metadata.get("untagged"):
+        yield (
+            f"{count:,} questions have no tag, and are learned as such. "
+            "If they have only not been labelled yet, give --untagged drop."
+        )
+    if len(metadata["tags"]) < wanted:
+        yield f"Only {len(metadata['tags'])} tags are used often enough to be learned."
+    if len(metadata["tags"]) <= 5:
+        yield "With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead."
 
 
 def _derived_name(encoder: Pretrained, dimension: int) -> str:

@@ -15,12 +15,11 @@ from lib.tagging.metrics import TOP
 from question_study.files.readers import Question
 from question_study.models.ensemble import Ensemble
 from question_study.remedies import making_again
-from question_study.runs import run as runs
 from question_study.runs.planning import is_published
-from question_study.runs.run import Run, find_run, find_workspace
-from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn_of_sample
+from question_study.runs.run import Run, find_run, find_workspace, name_meant, records_of
+from question_study.serving.texts import as_texts, check_top, cut, model_in_service, warn, warn_of_sample
 
-PUBLISHED_TAGGER = runs.records_of("reference") / "tagger-best" / "tagger"
+PUBLISHED_TAGGER = records_of("reference") / "tagger-best" / "tagger"
 LONGEST = 100_000  # characters of a title or a body; Stack Exchange allows 30,000
 LONG_TITLE = re.compile(r"\A(?=(?:\S+ +){24})((?:\S+ +){2,19}?\S+[.?!]|(?:\S+ +){19}\S+) ")
 Tags = list[dict[str, Any]]
@@ -57,13 +56,16 @@ class QuestionTagger:
             raise StudyError(
                 f"{self._place} is damaged: its answers are not numbers. {making_again(self._place)}"
             )
+        is_empty = [not text.strip() for text in questions.texts]
+        if any(is_empty):
+            warn("A question has no text, and so gets no tags.")
         return [
             [
                 {"tag": self._tagger.tags[n], "probability": round(float(row[n]), 6)}
                 for n in np.argsort(-row, kind="stable")[:top]
-                if not confident or row[n] >= self.threshold
+                if not empty and (not confident or row[n] >= self.threshold)
             ]
-            for row in probabilities
+            for row, empty in zip(probabilities, is_empty, strict=True)
         ]
 
 
@@ -77,7 +79,7 @@ def load_tagger(name: str | None = None, workspace: str | os.PathLike | None = N
 
 def _tagger_meant(workspace: Path, name: str | None) -> tuple[Path, Run | None]:
     """A run on the model-written sample answers only if it is named, or was imported."""
-    meant = runs.name_meant(workspace, name)
+    meant = name_meant(workspace, name)
     place, run = model_in_service(workspace, name, "tagger") or (None, None)
     if not place and not is_published(workspace, meant):
         run = find_run(workspace, name)
