@@ -27,7 +27,7 @@ INDEX = "index.json"
 KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and as many again if they have this probability
 JUDGE = "matcher judge"
 WITH_WEIGHTS = ("tagger best", "tagger lstm-pooled", "matcher best", JUDGE)
-RANK, LINEAR_WEIGHTS = 16, 500_000  # what the tagger keeps; chosen on validation data
+RANK, LINEAR_WEIGHTS = 16, 250_000  # what the tagger keeps; chosen on validation data
 
 
 def blank_index() -> dict[str, Any]:
