@@ -23,7 +23,11 @@ def configure() -> None:
 
 
 def _table(table: pd.DataFrame) -> str:
-    return table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30)
+    """A column's name may wrap after an underscore, so that a wide table fits the window."""
+    head, end, body = table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30).partition(
+        "</thead>"
+    )
+    return head.replace("_", "_<wbr>") + end + body
 
 
 def _number(value: float) -> str:
@@ -72,7 +76,8 @@ def compare(first: str, second: str, difference: Estimate) -> str:
 def with_model(label: str, model: str) -> str:
     """A name such as `bert` means another model under each profile, so a figure gives the model's first words too."""
     short, _, rest = model.partition(", ")
-    short += " and more" * bool(re.search(r"\b(with|re-ranked)\b", rest))
+    if re.search(r"\b(with|re-ranked)\b", rest):
+        short += " and more"
     return label if short.lower().replace("-", "") in ("", label) else f"{label}: {short}"
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from glob import escape
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -28,6 +28,9 @@ from lib.definitions import TASKS
 from lib.display import with_model
 from lib.keys import plain_digest
 from lib.stats import Estimate, tidy
+
+if TYPE_CHECKING:
+    from lib.scoreboard import Scoreboard
 
 # Okabe and Ito's colours, one for each family of names. Markers and dashes tell its members apart.
 GREY, SKY, GREEN, ORANGE = "#777777", "#56B4E9", "#009E73", "#E69F00"
@@ -125,12 +128,18 @@ def figure(
         finally:
             plt.close(canvas)
     # An SVG's text is drawn by the browser, with the reader's fonts.
-    shown = (
-        SVG(drawing.getvalue())
-        if is_lacking
-        else Image(small.read_bytes(), width=round(size[0] * 90), metadata={"alt": title})
-    )
+    shown = SVG(drawing.getvalue()) if is_lacking else _image(small, title, round(size[0] * 90))
     display(shown, metadata={"figure": {"name": file.stem, "title": title}})
+
+
+def picture(name: str, description: str) -> None:
+    """Show a diagram of `pictures/`. As a PNG output it also shows on Colab, and in an untrusted notebook."""
+    shown = _image(Path(__file__).with_name("pictures") / f"{name}.png", description, 760)
+    display(shown, metadata={"figure": {"name": name, "title": description}})
+
+
+def _image(path: Path, description: str, width: int) -> Image:
+    return Image(path.read_bytes(), width=width, metadata={"alt": description})  # IPython 7 takes no `alt`
 
 
 def lend_fonts(canvas: Figure) -> tuple[bool, bool]:
@@ -207,3 +216,35 @@ def leaderboard(
     canvas.set_figheight(max(canvas.get_figheight(), 1.4 + 0.16 * lines * len(names)))  # type: ignore[union-attr]
     ax.set(ylim=(len(names) + 0.1, -0.6), xlabel=label, ylabel="")
     ax.grid(True)
+
+
+def training_curves(board: Scoreboard, name: str, title: str, methods: Sequence[str]) -> None:
+    """A figure of these taggers' losses and validation recall as they trained, beside the prior's."""
+    panels = {
+        "train_loss": "training loss",
+        "bce": "validation loss",
+        "recall_at_5": "validation recall at 5",
+    }
+    history = board.history(*methods).reindex(columns=["method", "epoch", *panels])
+    prior, shown = board.scores("prior", split="validation").iloc[0], board.shown(*methods)
+    caption = board.caption(*methods, split="validation", intervals=False)
+    caption += " Where lines are equal, a thinner one lies inside a thicker one."
+    with board.study.figure(name, title, caption, 2, size=(8.5, 5.4), nrows=2) as grid:
+        *axes, corner = grid.flat
+        for ax, (score, label) in zip(axes, panels.items(), strict=True):
+            for place, (method, results) in enumerate(shown.items()):
+                rows = history[history["method"] == method].dropna(subset=score)
+                width = 1 + 4 * (1 - (place + 1) / len(shown))
+                (line,) = ax.plot(rows["epoch"], rows[score], color=colour(method), linewidth=width)
+                line.set(
+                    label=with_model(method, results[0].model), dashes=DASHES[_place(method) % len(DASHES)]
+                )
+                if score != "train_loss":
+                    line.set(marker=marker(method), markersize=1 + 2.5 * width, markeredgecolor="white")
+            ax.axhline(prior.get(score, prior["bce"]), color=GREY, linewidth=1, label="prior")
+            ax.set(xlabel="epoch", ylabel=label, xlim=(0, None))
+        lowest = min(prior["bce"], history["train_loss"].min(), history["bce"].min())
+        for ax in axes[:2]:  # the first steps' losses would flatten all the rest
+            ax.set(ylim=(0.9 * lowest, 1.25 * prior["bce"]))
+        corner.legend(*axes[-1].get_legend_handles_labels(), loc="center", handlelength=4, labelspacing=1)
+        corner.axis("off")

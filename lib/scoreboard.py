@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from lib.board import Board
 from lib.display import compare, duration, say, with_model
 from lib.method import model_of, parts
 from lib.records import Result
-from lib.stats import Estimate
+from lib.stats import Estimate, intervals
 from lib.variants import ORIGINAL, name_in
 
 QUICK = 30  # seconds of training that nobody needs to be told about
@@ -60,16 +61,21 @@ class Scoreboard(Board):
         shown = self.shown(*names, *self.own).items()
         return {label: replace(self.estimate(found, split), model=found[0].model) for label, found in shown}
 
-    def differences(self, *names: str, split: str = "test") -> pd.DataFrame:
-        """For each row of a method that has variants: the settings that tell it apart, and its paired difference."""
-        rows = {}
+    def differences(
+        self, *names: str, split: str = "test", estimate: Callable[..., Estimate] | None = None
+    ) -> pd.DataFrame:
+        """For each row of a method that has variants: the settings that tell it apart, and its paired difference.
+
+        That is in the headline score, unless `estimate(results, split)` gives another.
+        """
+        rows, estimate = {}, estimate or self.estimate
         for name in dict.fromkeys(map(name_in, names)):
             labelled, shown = self._labelled(name), self._stored(name)
             if len(shown) < 2:
                 continue
             settings = variants.differing([labelled[label].settings for label in shown])
             scored = [label for label in shown if any(row["split"] == split for row in shown[label][0].rows)]
-            scores = {label: self.estimate(shown[label], split) for label in scored}
+            scores = {label: estimate(shown[label], split) for label in scored}
             for label, text in zip(shown, settings, strict=True):
                 is_paired = label != name and {label, name} <= {*scores}
                 rows[label] = [text or None, f"{scores[label] - scores[name]:+}" if is_paired else None]
@@ -102,6 +108,16 @@ class Scoreboard(Board):
         return pd.Series(
             dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
         )
+
+    def learning_curves(self, *names: str, sizes: Sequence[int]) -> dict[tuple[str, int], Estimate]:
+        """Each tagger's validation recall after training on so many questions, by its label and that number."""
+        curves = {}
+        for name, size in product(names, sizes):
+            trial = self.trial(name, self.method(name), size=size)
+            curves[self.label_of(name), size] = self.estimate([trial], "validation")
+        rows = intervals(curves, "method", "n_train", score="recall_at_5")
+        self.record("learning_curves", rows.assign(split="validation"))
+        return curves
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""

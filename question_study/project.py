@@ -1,39 +1,103 @@
 """For a write-up of your own: a table with intervals as Markdown or LaTeX, and a sweep as a curve."""
 
+from functools import partial
+
+import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from tabulate import tabulate
 
-from lib import StudyError, plots, tidy
+from lib import Estimate, StudyError, metrics, plots, protocols, ratio, tidy
+from lib.matching.board import MatchingBoard
+from lib.records import Result
 from lib.scoreboard import Scoreboard
+from lib.tagging.board import TaggingBoard
 
 FORMS = {"markdown": "pipe", "latex": "latex_booktabs"}
 
 
-def table(board: Scoreboard, *names: str, form: str = "markdown", split: str = "test") -> str:
-    """These methods and their variants, or with no names your own, each with its score and 95% interval."""
+def table(
+    board: TaggingBoard | MatchingBoard,
+    *names: str,
+    form: str = "markdown",
+    split: str = "test",
+    score: str | None = None,
+    protocol: str = "clusters",
+) -> str:
+    """These methods and their variants, or with no names your own, each with its score and 95% interval.
+
+    `score` is a column of `board.scores`, or else the headline score. Only matchers have a `protocol`.
+    """
     if form not in FORMS:
         raise StudyError(f"The form is {form!r}, and must be {' or '.join(FORMS)}.")
-    shown, score = (
-        board.shown(*names or board.own),
-        f"{split.capitalize()} {board.quality_name} (95% interval)",
-    )
+    if protocol not in protocols.PROTOCOLS:
+        raise StudyError(f"The protocol is {protocol!r}, and must be {' or '.join(protocols.PROTOCOLS)}.")
+    heading = score or board.quality_name
+    if isinstance(board, TaggingBoard):
+        estimate = partial(_of_tagger, board, score=score or "recall_at_5")
+    else:
+        estimate = partial(_of_matcher, board, score=score or "top1", protocol=protocol)
+        if score or protocol != "clusters":
+            heading = f"{score or 'top1'} under {protocol}"
+    shown = board.shown(*names or board.own)
+    scores = {label: estimate(results, split) for label, results in shown.items()}
+    if not any(np.isnan(each.low) for each in scores.values()):
+        heading += " (95% interval)"
     rows = pd.DataFrame(
-        [
-            [label, each[0].model, str(len(each)), f"{board.estimate(each, split)}"]
-            for label, each in shown.items()
-        ],
-        columns=["Method", "Model", "Seeds", score],
+        [[label, each[0].model, str(len(each)), f"{scores[label]}"] for label, each in shown.items()],
+        columns=["Method", "Model", "Seeds", f"{split.capitalize()} {heading}"],
     )
-    differences = board.differences(*shown, split=split).dropna(axis=1, how="all")
+    differences = board.differences(*shown, split=split, estimate=estimate).dropna(axis=1, how="all")
     rows = rows.join(differences.rename(columns=str.capitalize), on="Method").fillna("")
     if form == "markdown":  # tabulate escapes only for LaTeX
         rows = rows.replace(r"([\\|*_<$\[`])", r"\\\1", regex=True)
     return tabulate(rows.to_numpy().tolist(), [*rows], FORMS[form], disable_numparse=True)
 
 
-def draw_sweep(board: Scoreboard, name: str, setting: str, split: str = "validation") -> None:
-    """A method's score against one setting, over the variants that differ from its original in that alone."""
+def _of_tagger(board: TaggingBoard, results: list[Result], split: str, score: str) -> Estimate:
+    labels = board.inputs.questions[split].labels
+    true, offered = labels.sum(axis=1), np.minimum(metrics.TOP, [labels.shape[1]])
+    hits = np.array([board.items(result, split) for result in results])
+    first = [board.items(result, split, partial(metrics.top_tags, k=1)) for result in results]
+    fractions = {
+        "recall_at_5": (hits, true),
+        "precision_at_5": (hits, offered),
+        "f1_at_5": (2 * hits, offered + true),
+        "precision_at_1": (np.array(first), np.ones(1)),
+        "bce": (np.array([board.losses(result, split) for result in results]), np.ones(1)),
+    }
+    if score in fractions:
+        return ratio(*fractions[score], name=results[0].label)
+    return _mean(results, score, split=split)
+
+
+def _of_matcher(
+    board: MatchingBoard, results: list[Result], split: str, score: str, protocol: str
+) -> Estimate:
+    if score in protocols.scores_per_query(board.judged(results[0], split, protocol)):
+        return board.estimate(results, split, protocol, score)
+    return _mean(results, score, split=split, protocol=protocol)
+
+
+def _mean(results: list[Result], score: str, **which: str) -> Estimate:
+    """A score that is no sum over the questions has no interval."""
+    rows = pd.DataFrame(row for result in results for row in result.rows if which.items() <= row.items())
+    if score not in (means := rows.mean(numeric_only=True)):
+        raise StudyError(f"{results[0].label} has no score {score}. It has {', '.join(means.index)}.")
+    return _Plain(means[score], np.full(1, np.nan))
+
+
+class _Plain(Estimate):
+    def __sub__(self, other: Estimate | float) -> Estimate:
+        return _Plain(super().__sub__(other).value, self.draws)
+
+    def __format__(self, style: str) -> str:
+        return f"{self.value:{style}.3f}"
+
+
+def draw_sweep(board: Scoreboard, name: str, setting: str, split: str = "validation") -> Axes:
+    """Draw a method's score against one setting, over the variants that differ in that alone. Return the axes."""
     points, shown = {}, board.shown(name)
     for label, results in shown.items():
         settings = board.settings_of(name)[label]
@@ -57,3 +121,6 @@ def draw_sweep(board: Scoreboard, name: str, setting: str, split: str = "validat
             values, x="value", y="score", marker="o", color=plots.colour(name), ax=ax, **plots.INTERVAL
         )
         ax.set(xlabel=setting, ylabel=f"{split} {board.quality_name}")
+        layout = ax.figure.get_layout_engine()
+    ax.figure.set_layout_engine(layout)  # saving froze it, and a new label needs room
+    return ax

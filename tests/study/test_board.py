@@ -198,8 +198,9 @@ def test_the_summary_and_the_curves_of_a_lesson_name_a_variant(opened, capsys):
     cells = [
         cell._replace(source=cell.source.replace("k=1))", "k=64))").replace("k=16))", "k=8))"))
         for cell in definitions.code_cells(NOTEBOOKS / "02_knn.ipynb")
-        if "method" in cell.tags or re.search("^(seed|neighbours|sizes|chosen) = (?!np)", cell.source, re.M)
+        if "method" in cell.tags or re.search("^(seed|neighbours|sizes|chosen) = ", cell.source, re.M)
     ]
+    cells.insert(0, definitions.Cell(0, "from lib import say", set()))
     lesson = definitions.execute("02", cells, opened(), runs_methods=True).module
     said = capsys.readouterr().out
     assert {label for label, _ in lesson.curves} == {"prior", "knn-16 (variant: k=8)", "linear"}

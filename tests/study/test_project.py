@@ -51,8 +51,13 @@ def test_a_readers_method_gets_variants_and_a_curve(scope, tmp_path):
         table = tagging.run("mine", scope["Shifted"](shift))
     assert table.index.tolist() == ["mine", "mine (variant: shift=2)", "mine (variant: shift=9)"]
     assert table["recall_at_5"]["mine"] == pytest.approx(tagging.recall("prior").value)
-    project.draw_sweep(tagging, "mine", "shift")
+    ax = project.draw_sweep(tagging, "mine", "shift")
     assert ">shift<" in (tmp_path / "figures/sample/edited/sweep_mine-shift.svg").read_text()
+    recalls = tagging.scores("mine", split="validation")["recall_at_5"].tolist()
+    assert ax.lines[0].get_xydata().T.tolist() == [[0, 2, 9], pytest.approx(recalls)]
+    ax.set(xlabel="places moved")
+    ax.figure.savefig(tmp_path / "mine.svg")
+    assert "places moved" in (tmp_path / "mine.svg").read_text()
     with pytest.raises(lib.StudyError, match="no setting rate"):
         project.draw_sweep(tagging, "mine", "rate")
 
@@ -82,6 +87,24 @@ def test_a_table_counts_its_seeds_and_escapes_its_text(scope):
     latex, markdown = (project.table(tagging, form=form) for form in ("latex", "markdown"))
     assert r"50\% of a\_prior" in latex and r"\toprule" in latex and r"50% of a\_prior" in markdown
     assert f"| 3       | {tagging.recall('mine')}" in markdown
+
+
+def test_a_table_gives_any_score_and_the_difference_in_it(scope):
+    tagging, matching = scope["tagging"], scope["study"].matching
+    for shift in (0, 2):
+        tagging.run("mine", scope["Shifted"](shift))
+    for score in ("f1_at_5", "precision_at_5", "precision_at_1", "bce", "macro_recall_at_5"):
+        first, second = tagging.scores("mine")[score]
+        table = project.table(tagging, score=score)
+        assert f"| {first:.3f} " in table and f"| {second - first:+.3f} " in table
+        assert ("interval" in table) == (" to " in table) == (score != "macro_recall_at_5")
+    mrr = matching.scores("tfidf")["mrr"]["pairs", "tfidf"]
+    table = project.table(matching, "tfidf", score="mrr", protocol="pairs")
+    assert "Test mrr under pairs (95% interval)" in table and f"| {mrr:.3f} (" in table
+    with pytest.raises(lib.StudyError, match=r"no score f1\. It has .*f1_at_5"):
+        project.table(tagging, score="f1")
+    with pytest.raises(lib.StudyError, match="must be report or pairs or clusters"):
+        project.table(matching, "tfidf", protocol="pair")
 
 
 @pytest.mark.parametrize("tags", [(), ("method",)])
