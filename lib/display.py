@@ -23,11 +23,11 @@ def configure() -> None:
 
 
 def _table(table: pd.DataFrame) -> str:
-    """A column's name may wrap after an underscore, so that a wide table fits the window."""
-    head, end, body = table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30).partition(
-        "</thead>"
-    )
-    return head.replace("_", "_<wbr>") + end + body
+    """To fit the window, a column's name may wrap after an underscore, and many columns get smaller type."""
+    page = table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30)
+    if len(table.columns) > 10:
+        page = page.replace("<table ", '<table style="font-size: 11px" ')
+    return re.sub(r"<th\b[^>]*>[^<]*", lambda name: name[0].replace("_", "_<wbr>"), page)
 
 
 def _number(value: float) -> str:

@@ -30,7 +30,7 @@ from lib.keys import plain_digest
 from lib.stats import Estimate, tidy
 
 if TYPE_CHECKING:
-    from lib.scoreboard import Scoreboard
+    from lib.tagging.board import TaggingBoard
 
 # Okabe and Ito's colours, one for each family of names. Markers and dashes tell its members apart.
 GREY, SKY, GREEN, ORANGE = "#777777", "#56B4E9", "#009E73", "#E69F00"
@@ -218,7 +218,7 @@ def leaderboard(
     ax.grid(True)
 
 
-def training_curves(board: Scoreboard, name: str, title: str, methods: Sequence[str]) -> None:
+def training_curves(board: TaggingBoard, name: str, title: str, methods: Sequence[str]) -> None:
     """A figure of these taggers' losses and validation recall as they trained, beside the prior's."""
     panels = {
         "train_loss": "training loss",

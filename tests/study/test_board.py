@@ -170,7 +170,8 @@ def test_a_method_by_name_is_the_one_that_its_cells_build(opened, save_edit, cel
 
 
 def test_a_cell_magic_runs_and_a_helper_from_another_cell_needs_the_tag(opened, save_edit):
-    save_edit(LINEAR, '%%time\ntagging.run("linear", Linear(epochs=7))')
+    imports = "from question_study.models.linear import Linear"
+    save_edit(f"{imports}\n\n{LINEAR}", f'%%time\n{imports}\ntagging.run("linear", Linear(epochs=7))')
     assert opened().tagging.method("linear").epochs == 7
     save_edit("Linear(epochs=2,", "Linear(epochs=few(),", "def few():\n    return 7")
     with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'.*tagged `method`"):

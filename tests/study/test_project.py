@@ -1,10 +1,11 @@
 """A student's own notebook, sweep and table."""
 
+import pandas as pd
 import pytest
 from nbformat import v4
 
 import lib
-from lib import records
+from lib import display, records
 from question_study import project
 from question_study.runs import notebooks, own, report
 from question_study.runs.run import stored_run
@@ -105,6 +106,11 @@ def test_a_table_gives_any_score_and_the_difference_in_it(scope):
         project.table(tagging, score="f1")
     with pytest.raises(lib.StudyError, match="must be report or pairs or clusters"):
         project.table(matching, "tfidf", protocol="pair")
+
+
+def test_a_long_column_name_may_wrap_and_the_cells_stay_as_they_are(scope):
+    page = display._table(pd.DataFrame({"recall_at_5": ["read_csv $x$"]}))
+    assert ">recall_<wbr>at_<wbr>5<" in page and ">read_csv $x$<" in page and "mathjax_ignore" in page
 
 
 @pytest.mark.parametrize("tags", [(), ("method",)])
