@@ -170,7 +170,8 @@ def test_a_method_by_name_is_the_one_that_its_cells_build(opened, save_edit, cel
 
 
 def test_a_cell_magic_runs_and_a_helper_from_another_cell_needs_the_tag(opened, save_edit):
-    save_edit(LINEAR, '%%time\ntagging.run("linear", Linear(epochs=7))')
+    imports = "from question_study.models.linear import Linear"
+    save_edit(f"{imports}\n\n{LINEAR}", f'%%time\n{imports}\ntagging.run("linear", Linear(epochs=7))')
     assert opened().tagging.method("linear").epochs == 7
     save_edit("Linear(epochs=2,", "Linear(epochs=few(),", "def few():\n    return 7")
     with pytest.raises(lib.StudyError, match=r"Notebook 02, as it was last saved.*'few'.*tagged `method`"):
@@ -198,8 +199,9 @@ def test_the_summary_and_the_curves_of_a_lesson_name_a_variant(opened, capsys):
     cells = [
         cell._replace(source=cell.source.replace("k=1))", "k=64))").replace("k=16))", "k=8))"))
         for cell in definitions.code_cells(NOTEBOOKS / "02_knn.ipynb")
-        if "method" in cell.tags or re.search("^(seed|neighbours|sizes|chosen) = (?!np)", cell.source, re.M)
+        if "method" in cell.tags or re.search("^(seed|neighbours|sizes|chosen) = ", cell.source, re.M)
     ]
+    cells.insert(0, definitions.Cell(0, "from lib import say", set()))
     lesson = definitions.execute("02", cells, opened(), runs_methods=True).module
     said = capsys.readouterr().out
     assert {label for label, _ in lesson.curves} == {"prior", "knn-16 (variant: k=8)", "linear"}
