@@ -40,7 +40,7 @@ def beats(difference: Estimate | float) -> str:
         return "beats" if difference > MARGIN else "loses to" if difference < -MARGIN else "only ties"
     if difference.low >= -MARGIN and difference.high <= MARGIN:
         return "is level with"
-    return "beats" if difference.low > 0 else "loses to" if difference.high < 0 else "can't be told from"
+    return "beats" if difference.low > 0 else "loses to" if difference.high < 0 else "shows no clear gap to"
 
 
 class Claims:
@@ -116,10 +116,10 @@ class Claims:
     def show(self, *claims: str) -> pd.DataFrame:
         rows = self.table[self.table["claim"].isin(claims)]
         roles = np.select(
-            [rows["is_deciding"], rows["is_as_written"]], ["fair test", "as written"], "supports"
+            [rows["is_deciding"], rows["is_as_written"]], ["fair test", "as written"], "side evidence"
         )
         shown = rows.assign(difference=in_words(rows), role=roles)
-        return shown.set_index(["claim", "role"])[["comparison", "difference", "evidence"]]
+        return shown.set_index(["claim", "role"])[["protocol", "comparison", "difference", "evidence"]]
 
 
 def in_words(rows: pd.DataFrame, value: str = "difference", sign: str = "+") -> pd.Series:

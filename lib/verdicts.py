@@ -76,7 +76,9 @@ def table(
     for row in rows.itertuples():
         cells = [
             f'<a href="{html.escape(link(row))}">{inline(row.statement)}</a>',
-            answer(row.as_written, row.written_difference, row.written_low, row.written_high, row.as_reported),
+            answer(
+                row.as_written, row.written_difference, row.written_low, row.written_high, row.as_reported
+            ),
             answer(row.verdict, row.difference, row.low, row.high, row.answer),
         ]
         line = "".join(f"<td {LEFT}>{cell}</td>" for cell in cells)

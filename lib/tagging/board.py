@@ -44,6 +44,7 @@ class TaggingBoard(Scoreboard):
     def table(self, *names: str, split: str = "test") -> pd.DataFrame:
         """The main scores, with the report's beside them where it has any."""
         theirs = reported.TAGGING.loc[reported.RECALL_AT_5.index]  # its KNN scores are of another kind
+        theirs["their split"] = np.where(theirs.index.isin(["lstm", "bert"]), "test", "validation")
         scores = self.scores(*names, split=split)
         return self._marked(scores[SHOWN].join(theirs), scores["version"], split)
 

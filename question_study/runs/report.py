@@ -159,5 +159,4 @@ def _restyle(output: NotebookNode, figures: Path) -> None:
         figure = f'<button class="figure" title="Enlarge"><img alt="{title}" src="{source}"></button>'
         output.data = {"text/html": figure}
     elif "text/html" in data:  # pandas' own styles would reach every table of the page
-        plain = re.sub(r"<style\b.*?</style>", "", data["text/html"], flags=re.DOTALL)
-        data["text/html"] = re.sub(r"<th\b[^>]*>[^<]*", lambda name: name[0].replace("_", "_<wbr>"), plain)
+        data["text/html"] = re.sub(r"<style\b.*?</style>", "", data["text/html"], flags=re.DOTALL)
