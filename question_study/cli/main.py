@@ -123,12 +123,12 @@ def parser() -> argparse.ArgumentParser:
         "folder", type=Path, metavar="DIR", help="a folder a student, or names in the files' names"
     )
     grade.add_argument("--csv", action="store_true", help="print CSV, with the verdict on each exercise")
-    grade.add_argument("--seconds", type=float, default=60, help="the time limit of a notebook (default: 60)")
+    grade.add_argument("--seconds", type=float, default=60, help="the time limit of a cell (default: 60)")
     grade.add_argument(
         "--notebooks",
         type=Path,
         metavar="FOLDER",
-        help="your own notebooks, with the exercises and their checks",
+        help="your own notebooks, whose exercises add to the study's",
     )
     grade.add_argument("--only", metavar="02,05", help="mark only the exercises of these notebooks")
     contest = command("contest", "make a hidden split for a class, or score what it hands in")

@@ -14,7 +14,7 @@ def course(options: Namespace) -> None:
 
 
 def grade(options: Namespace) -> None:
-    from question_study.course import checks, grading
+    from question_study.course import checks, examining, grading
 
     if not 0 < options.seconds <= 86_400:
         raise StudyError(f"--seconds {options.seconds}: it must be above 0, and at most a day.")
@@ -28,9 +28,9 @@ def grade(options: Namespace) -> None:
         "notes",
     ]
     rows: list[list] = []
-    for name, (verdicts, notes) in grading.grade(options.folder, course, options.seconds).items():
+    for name, (verdicts, notes) in grading.grade(options.folder, course, options.seconds, complain).items():
         wrong = [
-            exercise for exercise, said in verdicts.items() if said not in (checks.CORRECT, grading.MISSING)
+            exercise for exercise, said in verdicts.items() if said not in (checks.CORRECT, examining.MISSING)
         ]
         detail = [*verdicts.values()] if options.csv else [", ".join(wrong)]
         rows.append(
@@ -60,7 +60,7 @@ def _make(options: Namespace) -> None:
     train, test = contest.make(options.folder, inputs.questions)
     print(
         f"From {inputs.label('tagging')}: {train:,} in train.csv and {test:,} in test.csv, for the class.\n"
-        f"Keep {options.folder / 'answers.csv'} to yourself. It can't be drawn again."
+        f"Keep {options.folder / 'answers.csv'} to yourself. Its ids can't be drawn again."
     )
 
 

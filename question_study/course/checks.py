@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-CORRECT = "Correct."
+CORRECT, UNSOLVED = "Correct.", "Not solved yet."
 
 
 class Hint(Exception):
@@ -21,7 +21,7 @@ def feedback(answer: Callable, name: str | None = None, check: Callable | None =
         with np.errstate(all="ignore"):
             check(answer)
     except NotImplementedError:
-        return "Not solved yet."
+        return UNSOLVED
     except (Hint, AssertionError) as hint:
         return f"Not yet. {str(hint).strip() or 'A check fails.'}"
     except (Exception, SystemExit) as error:  # a student's slip must not stop the cells below

@@ -2,7 +2,6 @@
 
 import html
 import json
-import secrets
 from collections import Counter
 from pathlib import Path
 
@@ -16,22 +15,27 @@ from lib.tagging.metrics import TOP
 from question_study.files.readers.columns import cell_id, cell_text, find_columns, positions
 from question_study.files.readers.locating import file_format
 from question_study.files.readers.tables import GRIDS
+from question_study.runs import identities
+from question_study.runs.run import records_of
 
 FILES = ("train.csv", "test.csv", "answers.csv")
-HIDDEN = 0.2  # the share of the questions that is the test
 
 
 def make(folder: Path, splits: dict[str, Questions]) -> tuple[int, int]:
     """Return how many questions are for training and for the test.
 
-    The draw is not seeded and the ids are new, so that the study's own split gives nothing away.
+    The test is the run's own, less any question from which the published tagger learned or took its settings.
     """
     if there := [name for name in FILES if (folder / name).exists()]:
         raise StudyError(f"{folder} has a {there[0]} already, which is left as it is. Name another folder.")
     known = set(splits["train"].tags)
-    posts = pd.concat(part.table for part in splits.values()).sample(
-        frac=1, random_state=secrets.randbits(32)
-    )
+    with np.load(records_of("reference") / identities.FILE) as published:
+        learned = {str(key) for split in ("train", "validation") for key in published[f"tagging {split}"]}
+    posts = pd.concat(part.table for part in splits.values()).sample(frac=1)
+    posts["hidden"] = posts["id"].isin({*splits["test"].table["id"]} - learned)
+    posts = posts.sort_values("hidden", ascending=False, kind="stable")
+    if not (cut := int(posts["hidden"].sum())):
+        raise StudyError("The published tagger learned from all of this run's test. Use --name reference.")
     table = pd.DataFrame(
         {
             "id": range(1, len(posts) + 1),
@@ -42,7 +46,7 @@ def make(folder: Path, splits: dict[str, Questions]) -> tuple[int, int]:
             ],
         }
     )
-    test, train = table[: (cut := round(HIDDEN * len(table)))], table[cut:]
+    test, train = table[:cut], table[cut:]
     for name, rows in zip(FILES, (train, test.drop(columns="tags"), test[["id", "tags"]]), strict=True):
         storage.write_text(folder / name, rows.to_csv(index=False, lineterminator="\n"))
     return len(train), len(test)
@@ -53,23 +57,28 @@ def score(folder: Path, returned: Path) -> list[tuple[str, Estimate, str]]:
     if not (path := folder / "answers.csv").is_file():
         raise StudyError(f"{folder} has no answers.csv. `question-study contest make` writes one.")
     try:
-        rows = _columns(path, "id", "tags")
-        truth = {key: {*map(_spelled, json.loads(tags))} for key, tags in rows}
+        truth = _tags_by_id(path)
+        taught = _tags_by_id(path) if (path := folder / "train.csv").is_file() else {}
     except (ValueError, TypeError) as error:
         raise StudyError(f"{path} is not as `contest make` wrote it ({error}).") from error
     totals, found = np.array([*map(len, truth.values())]), []
+    known = set[str]().union(*truth.values(), *taught.values())
     for name, file in _submissions(returned, folder).items():
         try:
-            offered = _offered(file)
+            offered, notes = _offered(file, known)
             hits = np.array([len(tags.intersection(offered.get(key, ()))) for key, tags in truth.items()])
             counts = {"questions unanswered": truth.keys() - offered, "unknown ids": offered.keys() - truth}
+            notes += [f"{len(keys):,} {what}" for what, keys in counts.items() if keys]
             if not truth.keys() & offered:
                 raise StudyError("none of its ids is in test.csv")
-            note = "; ".join(f"{len(keys):,} {what}" for what, keys in counts.items() if keys)
-            found.append((name, ratio(hits, totals), note))
+            found.append((name, ratio(hits, totals), "; ".join(notes)))
         except StudyError as error:
             found.append((name, Estimate.missing("not read"), str(error).removeprefix(f"{file}: ")))
     return sorted(found, key=lambda row: -np.nan_to_num(row[1].value, nan=-1))
+
+
+def _tags_by_id(path: Path) -> dict[str, set[str]]:
+    return {key: {*map(_spelled, json.loads(tags))} for key, tags in _columns(path, "id", "tags") if key}
 
 
 def _submissions(returned: Path, folder: Path) -> dict[str, Path]:
@@ -88,21 +97,28 @@ def _submissions(returned: Path, folder: Path) -> dict[str, Path]:
     return {name if uses[name] == 1 else name + path.suffix: path for path, name in short.items()}
 
 
-def _offered(file: Path) -> dict[str, list[str]]:
-    """Each question's five likeliest tags. Of equal ones, the first in the file count."""
+def _offered(file: Path, known: set[str]) -> tuple[dict[str, list[str]], list[str]]:
+    """Each question's five likeliest tags, and notes on what may have cost it. Of equal ones, the first in the file count."""
     rows = pd.DataFrame(_columns(file, "id", "tags", "probability"), columns=["id", "tag", "probability"])
     rows["tag"] = rows["tag"].map(_spelled)
+    rows = rows[rows["tag"] != ""]
     numbers = pd.to_numeric(rows["probability"].str.replace(",", "."), errors="coerce")
-    if len(odd := rows[numbers.isna() & (rows["tag"] != "")]):
+    if len(odd := rows[numbers.isna()]):
         raise StudyError(f"the probability {odd['probability'].iloc[0][:20]!r} is no number")
     ranked = rows.assign(probability=numbers).sort_values("probability", ascending=False, kind="stable")
-    return (
-        ranked.drop_duplicates(["id", "tag"]).groupby("id").head(TOP).groupby("id")["tag"].agg(list).to_dict()
-    )
+    top = ranked[ranked["id"] != ""].drop_duplicates(["id", "tag"]).groupby("id").head(TOP)
+    notes = []
+    if without_id := (rows["id"] == "").sum():
+        notes.append(f"{without_id:,} rows without an id are left out")
+    if unknown := sorted({*top["tag"]} - known):
+        notes.append(f"{len(unknown):,} unknown tags, such as {unknown[0][:20]!r}")
+    if not numbers.between(0, 1).all():
+        notes.append("its probabilities are not from 0 to 1, and the highest count")
+    return top.groupby("id")["tag"].agg(list).to_dict(), notes
 
 
 def _columns(file: Path, *wanted: str) -> list[list[str]]:
-    """The id, and the text of the other columns, of each row that has an id."""
+    """The id, and the text of the other columns, of each row."""
     if (kind := file_format(file)) not in GRIDS:
         raise StudyError(f"{file}: it is no table. Hand in what `tag --csv` prints")
     rows = GRIDS[kind](file)
@@ -111,7 +127,7 @@ def _columns(file: Path, *wanted: str) -> list[list[str]]:
     if lacking := [name for name, place in zip(wanted, places, strict=True) if len(place) != 1]:
         raise StudyError(f"{file}: it needs one column for the {lacking[0]}. Hand in what `tag --csv` prints")
     cells = ([row[place] if place < len(row) else "" for (place,) in places] for row in rows if row != header)
-    return [[cell_id(key), *map(cell_text, rest)] for key, *rest in cells if cell_id(key)]
+    return [[cell_id(key), *map(cell_text, rest)] for key, *rest in cells]
 
 
 def _spelled(tag: str) -> str:

@@ -1,110 +1,148 @@
-"""The process in which `grade` checks one notebook. Only the answers' cells, and those that they use, are executed."""
+"""Running copies of notebooks from top to bottom, each in a kernel of its own, for the verdicts on their answers."""
 
-import ast
 import json
+import math
 import os
-import re
-import symtable
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from subprocess import DEVNULL
+from typing import NamedTuple
 
-import lib
-from lib import definitions
-from question_study.course.checks import feedback
+import joblib
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbformat import v4
+
+from lib import StudyError
+from lib.definitions import code_cells
+from question_study.course.checks import CORRECT, UNSOLVED
+from question_study.course.exercises import Exercise, in_notebooks
+from question_study.runs import notebooks, schedule
+from question_study.runs.run import WORKSPACE_VARIABLE
+
+MISSING, EXAMINER = "Not handed in.", "get_ipython().examiner"
+# A student's `%pip install` must not change the lecturer's Python.
+VARIABLES = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "MPLBACKEND": "agg"}
+Files = dict[Path, Path]  # by their places in a copy
+Steps = list[tuple[str, str]]  # where each cell stands, and its source
 
 
-def verdicts(path: Path, exercises: dict[str, tuple[str, int | None]]) -> Iterator[tuple[str, str]]:
-    """Each exercise with a verdict; a later one takes the place of an earlier. The name "" is the notebook."""
-    try:
-        cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
-        sources = [
-            "".join(c["source"]) for c in cells if "solution" not in c.get("metadata", {}).get("tags", ())
+class Job(NamedTuple):
+    cells: Steps
+    exercises: list[Exercise]
+    lecturers: Files
+    students: Files
+    start: Path = Path()  # the notebook's folder among the student's files
+    is_trial: bool = False  # then the cells themselves ask for verdicts
+
+
+def files_in(folder: Path) -> Files:
+    """All but hidden files, caches and installed packages."""
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [
+            n for n in folders if not n.startswith((".", "__")) and n not in ("cache", "site-packages")
         ]
-    except (OSError, ValueError, KeyError, TypeError):
-        yield "", "not a notebook"
-        return
-    scope = definitions.scope_of(ModuleType("__main__"))
-    answers = {  # the last cell that defines each
-        name: n
-        for n, source in enumerate(sources)
-        for name in exercises
-        if re.search(rf"^((def|class) +{name}\b|{name} *=)", source, re.M)
-    }
-    yield from ((name, "Not yet. It did not finish.") for name in answers)
-    ran = {n: _execute(sources[n], scope) for n in _needed(sources, answers.values())}
-    for name, n in answers.items():
-        fault = "Not yet. Its definition fails." if ran[n] else "Not yet. Its cell has a syntax error."
-        if ran[n] and name in scope:
-            lesson, place = exercises[name]
-            yield (
-                name,
-                feedback(scope[name], name, None if place is None else _check_in(Path(lesson), place, name)),
-            )
-        else:
-            yield name, fault
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found |= {path.relative_to(folder): path for path in paths if path.is_file()}
+    return dict(sorted(found.items()))
 
 
-def _check_in(lesson: Path, place: int, name: str) -> Callable[[Any], None]:
-    """A lecturer's cell as a check. It sees what their notebook defines, with the student's answer under `name`."""
-    cells = json.loads(lesson.read_bytes())["cells"][: place + 1]
-    sources = ["".join(cell["source"]) * (cell["cell_type"] == "code") for cell in cells]
-
-    def check(answer: Any) -> None:
-        scope = definitions.scope_of(ModuleType("__main__"))
-        for n in _needed(sources, [place])[:-1]:
-            _execute(sources[n], scope)
-        scope[name] = answer
-        for statement in definitions.compiled(sources[place]):
-            exec(statement, scope)
-        if f"check_{name}" in scope:
-            scope[f"check_{name}"](answer)
-
-    return check
+def better(earlier: str, later: str) -> str:
+    """A right answer stays right, and a stub that is left below an attempt doesn't hide it."""
+    return max(later, earlier, key=lambda verdict: {MISSING: 0, UNSOLVED: 1, CORRECT: 3}.get(verdict, 2))
 
 
-def _needed(sources: list[str], answers: Iterable[int]) -> list[int]:
-    """The answers' cells, and every cell that gives a value to a name which one of the chosen cells reads."""
-    chosen, names = set(answers), [*map(_names, sources)]
+def examine(jobs: list[Job], seconds: float) -> list[tuple[dict[str, str], list[str]]]:
+    """For each job, the best verdict on each answer, and notes."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        parallel = joblib.Parallel(max(1, min(len(jobs), schedule.cores())), batch_size=1)
+        return parallel(
+            joblib.delayed(_examine)(job, Path(scratch, str(n)).resolve(), seconds)
+            for n, job in enumerate(jobs)
+        )
+
+
+def _examine(job: Job, scratch: Path, seconds: float) -> tuple[dict[str, str], list[str]]:
+    """After a step that hangs or ends the kernel, the notebook starts again without that step."""
+    verdicts: dict[str, str] = {}
+    notes, skipped = list[str](), list[str]()
     while True:
-        mentioned = {name for n in chosen for name in names[n][1]}
-        if not (more := {n for n, (given, _) in enumerate(names) if given & mentioned} - chosen):
-            return sorted(chosen)
-        chosen |= more
+        fault = _run(job, scratch, skipped, seconds)
+        lines = [json.loads(line) for line in (scratch / "sheet").read_text("utf-8").splitlines()]
+        shutil.rmtree(scratch, ignore_errors=True)
+        for _, name, verdict in (line for line in lines if line[0] == "verdict"):
+            verdicts[name] = better(verdicts.get(name, MISSING), verdict)
+        notes += [fault] if fault else []
+        step = [line[1] for line in lines if line[0] == "step"][-1]
+        if not fault or step in skipped:
+            break
+        skipped.append(step)
+    if any(verdicts.get(exercise.name) != CORRECT for exercise in job.exercises):
+        notes += [line[1] for line in lines if line[0] == "lacking"][:3]
+    return verdicts, [*dict.fromkeys(notes)]
 
 
-def _names(source: str) -> tuple[set[str], set[str]]:
-    """The notebook's variables that a cell sets, and those that it reads."""
-    with suppress(SyntaxError, ValueError, RecursionError):
-        tables = [symtable.symtable(ast.unparse(definitions.parsed(source)), "<cell>", "exec")]
-        given = {s.get_name() for s in tables[0].get_symbols() if s.is_assigned() or s.is_imported()}
-        for table in tables:
-            tables += table.get_children()
-        return given, {
-            s.get_name() for t in tables for s in t.get_symbols() if s.is_global() and s.is_referenced()
+def _run(job: Job, scratch: Path, skipped: list[str], seconds: float) -> str:
+    """Return what stopped the run, if anything did."""
+    _copy(job, scratch)
+    folders = {"IPYTHONDIR": str(scratch), WORKSPACE_VARIABLE: str(scratch)}
+    notebooks.write_kernel(scratch, VARIABLES | folders | schedule.threads(schedule.cores()))
+    names = [] if job.is_trial else [exercise.name for exercise in job.exercises]
+    start = f"Examiner(get_ipython(), {str(scratch / 'sheet')!r}, {skipped!r})"
+    lecturers = [
+        ("", f"from question_study.course.examiner import Examiner\n{start};"),
+        *_lecturers_cells(job.exercises),
+        ("", f"{EXAMINER}.hand_over({str(scratch / 'student' / job.start)!r}, {names!r})"),
+    ]
+    steps = lecturers + job.cells
+    notebook = v4.new_notebook()
+    notebook.cells = [v4.new_code_cell(source) for _, source in steps]
+    client = NotebookClient(notebook, kernel_name="python3", allow_errors=True, shutdown_kernel="immediate")
+    client.km = client.create_kernel_manager()
+    client.km.kernel_spec_manager = KernelSpecManager(kernel_dirs=[str(scratch)])
+    with client.setup_kernel(cwd=scratch / "lecturer", stdout=DEVNULL, stderr=DEVNULL):
+        for n, (where, _) in enumerate(steps):
+            client.timeout = math.ceil(seconds) if where else None
+            try:
+                client.execute_cell(notebook.cells[n], n)
+            except (CellTimeoutError, DeadKernelError) as error:
+                what = (
+                    "ended the kernel"
+                    if isinstance(error, DeadKernelError)
+                    else f"was stopped after {seconds:g} s"
+                )
+                if n < len(lecturers):
+                    raise StudyError(f"{where or 'Starting'} {what}, and a check needs it.") from error
+                return f"{where} {what}"
+    return ""
+
+
+def _copy(job: Job, scratch: Path) -> None:
+    """The student also has the lecturer's files. Of two with one name, their module counts, and the lecturer's data."""
+    given = {place: path for place, path in job.lecturers.items() if place.suffix != ".ipynb"}
+    beside = {job.start / place: path for place, path in given.items()}
+    data = {place: path for place, path in beside.items() if place.suffix != ".py"}
+    for name, files in {"lecturer": given, "student": beside | job.students | data}.items():
+        (scratch / name).mkdir(parents=True, exist_ok=True)
+        for place, path in files.items():
+            (scratch / name / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, scratch / name / place)
+
+
+def _lecturers_cells(exercises: list[Exercise]) -> Iterator[tuple[str, str]]:
+    """Their notebooks as far as the last check that is needed, with the solutions in the stubs' places."""
+    for path in dict.fromkeys(exercise.notebook for exercise in exercises if exercise.check):
+        checks = {each.check.place: each.name for each in exercises if each.notebook == path and each.check}
+        solving = {
+            each.solution.place: each.solving() for each in in_notebooks([path]).values() if each.solution
         }
-    return set(), set()
-
-
-def _execute(source: str, scope: dict[str, Any]) -> bool:
-    """False if the cell can't be parsed."""
-    try:
-        statements = definitions.compiled(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return False
-    for statement in statements:
-        with suppress(Exception, SystemExit):  # an answer then fails on the name that it lacks
-            exec(statement, scope)
-    return True
-
-
-if __name__ == "__main__":
-    notebook, sheet, scratch = map(Path, sys.argv[1:4])
-    vars(lib)["open_study"] = None  # so that nothing is trained
-    os.chdir(scratch)
-    with sheet.open("w", encoding="utf-8", buffering=1) as file:
-        for line in verdicts(notebook, json.loads(sys.argv[4])):
-            print(json.dumps(line), file=file)
+        for place, source, _ in (cell for cell in code_cells(path) if cell.place <= max(checks)):
+            yield f"{path}, cell {place}", source
+            if place in solving:
+                yield "", solving[place]
+            if place in checks:
+                yield "", f"{EXAMINER}.keep_check({checks[place]!r}, {source!r})"

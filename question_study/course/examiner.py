@@ -1,0 +1,110 @@
+"""What runs inside the kernel that grades a notebook: first the lecturer's cells, and then the student's."""
+
+import ast
+import json
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from traceback import walk_tb
+from typing import Any
+
+import lib
+from lib import definitions
+from question_study.course import checks
+from question_study.course.checks import CORRECT, feedback
+
+BROKEN = "The check itself fails"
+
+
+class Examiner:
+    """It notes each step on a sheet before taking it, so that one which hangs or crashes can be skipped."""
+
+    def __init__(self, shell: Any, sheet: str, skipped: list[str]) -> None:
+        self.shell, self.sheet, self.skipped, self.statements = shell, Path(sheet), skipped, 0
+        self.checks: dict[str, Callable] = {}  # the lecturer's own
+        self.unsolved: set[str] = set()
+        self.tried: dict[str, list[Any]] = defaultdict(list)
+        self.run_code, shell.run_code, shell.examiner = shell.run_code, self.run_statement, self
+        shell.events.register("post_run_cell", lambda result: self.look(again=True))
+        shell.ask_exit = sys.exit  # `exit()` ends a statement, and not the kernel
+        shell.showtraceback = shell.display_pub.publish = lambda *_, **__: None
+        sys.stdout = sys.stderr = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
+        vars(lib)["open_study"] = None  # so that nothing is trained
+
+    async def run_statement(self, code: Any, result: Any = None, **options: Any) -> bool:
+        """An error ends one statement and not its cell, as most errors come only from the closed study."""
+        self.statements += 1
+        if self.begins(str(self.statements)) and await self.run_code(code, result, **options):
+            error = result and result.error_in_exec
+            if self.unsolved and isinstance(error, ModuleNotFoundError | FileNotFoundError):
+                self.write("lacking", str(error))
+        self.look(again=False)
+        return False
+
+    def keep_check(self, name: str, source: str) -> None:
+        """Keep a lecturer's cell as a check. It will see their variables as they are now."""
+        scope, variables = self.shell.user_ns, dict(self.shell.user_ns)
+        parts = zip(definitions.parsed(source).body, definitions.compiled(source), strict=True)
+        statements = [code for node, code in parts if not isinstance(node, ast.Import | ast.ImportFrom)]
+
+        def check(answer: Callable) -> None:
+            scope.update(variables | {name: answer})
+            try:
+                with chdir(self.folder):
+                    for statement in statements:
+                        exec(statement, scope)
+                    passed = scope.get(f"check_{name}", lambda answer: None)(answer)
+            except NameError as error:
+                *_, (frame, _) = walk_tb(error.__traceback__)
+                if frame.f_globals is not scope:
+                    raise
+                raise checks.Hint(f"{BROKEN}: {error}") from error
+            assert passed is None or passed
+
+        self.checks[name] = check
+
+    def hand_over(self, folder: str, names: list[str]) -> None:
+        """The student starts in their own folder, with none of the lecturer's variables or modules."""
+        lecturers = str(Path.cwd())
+        for name, module in [*sys.modules.items()]:
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(lecturers):
+                del sys.modules[name]
+        self.shell.user_module, self.shell.user_ns = self.shell.prepare_user_module()
+        sys.modules["__main__"] = self.shell.user_module
+        self.shell.init_user_ns()
+        self.folder, self.unsolved = folder, set(names)
+        os.chdir(folder)
+        vars(checks)["feedback"] = self.own_check
+
+    def own_check(self, answer: Callable) -> str:
+        """What the student's own `check` finds counts too."""
+        return self.attempt(answer.__name__, answer) if answer.__name__ in self.unsolved else CORRECT
+
+    def look(self, again: bool) -> None:
+        """Try each new answer, or each one `again`, as a cell may have defined what it needs."""
+        for name in sorted(self.unsolved):
+            answer = self.shell.user_ns.get(name)
+            if callable(answer) and (again or answer not in self.tried[name]):
+                self.attempt(name, answer)
+
+    def attempt(self, name: str, answer: Callable, label: str = "") -> str:
+        if answer not in (tried := self.tried[name]):
+            tried.append(answer)
+        verdict = "Not yet. It did not finish."
+        if self.begins(f"{name} {tried.index(answer)}"):
+            verdict = feedback(answer, name, self.checks.get(name))
+        self.write("verdict", label or name, verdict)
+        if verdict == CORRECT:
+            self.unsolved.discard(name)
+        return verdict
+
+    def begins(self, step: str) -> bool:
+        self.write("step", step)
+        return step not in self.skipped
+
+    def write(self, *line: str) -> None:
+        with self.sheet.open("a", encoding="utf-8") as file:
+            print(json.dumps(line), file=file)
