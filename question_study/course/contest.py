@@ -12,6 +12,7 @@ from lib import StudyError, storage
 from lib.data import Questions
 from lib.stats import Estimate, ratio
 from lib.tagging.metrics import TOP
+from question_study.course.examining import files_in
 from question_study.files.readers.columns import cell_id, cell_text, find_columns, positions
 from question_study.files.readers.locating import file_format
 from question_study.files.readers.tables import GRIDS
@@ -32,7 +33,7 @@ def make(folder: Path, splits: dict[str, Questions]) -> tuple[int, int]:
     with np.load(records_of("reference") / identities.FILE) as published:
         learned = {str(key) for split in ("train", "validation") for key in published[f"tagging {split}"]}
     posts = pd.concat(part.table for part in splits.values()).sample(frac=1)
-    posts["hidden"] = posts["id"].isin({*splits["test"].table["id"]} - learned)
+    posts["hidden"] = (posts["split"] == "test") & ~posts["id"].isin(learned)
     posts = posts.sort_values("hidden", ascending=False, kind="stable")
     if not (cut := int(posts["hidden"].sum())):
         raise StudyError("The published tagger learned from all of this run's test. Use --name reference.")
@@ -82,23 +83,18 @@ def _tags_by_id(path: Path) -> dict[str, set[str]]:
 
 
 def _submissions(returned: Path, folder: Path) -> dict[str, Path]:
-    root = returned.parent if returned.is_file() else returned
     ours = {(folder / name).resolve() for name in FILES}
-    files = [
-        path
-        for path in ([returned] if returned.is_file() else sorted(returned.rglob("*")))
-        if path.is_file() and path.resolve() not in ours
-        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
-    ]
+    found = {Path(returned.name): returned} if returned.is_file() else files_in(returned)
+    files = {place: path for place, path in found.items() if path.resolve() not in ours}
     if not files:
         raise StudyError(f"{returned} holds no submission.")
-    short = {path: path.relative_to(root).with_suffix("").as_posix() for path in files}
+    short = {path: place.with_suffix("").as_posix() for place, path in files.items()}
     uses = Counter(short.values())
     return {name if uses[name] == 1 else name + path.suffix: path for path, name in short.items()}
 
 
 def _offered(file: Path, known: set[str]) -> tuple[dict[str, list[str]], list[str]]:
-    """Each question's five likeliest tags, and notes on what may have cost it. Of equal ones, the first in the file count."""
+    """Each question's five likeliest tags, and notes on the file. Of equal ones, the first in the file count."""
     rows = pd.DataFrame(_columns(file, "id", "tags", "probability"), columns=["id", "tag", "probability"])
     rows["tag"] = rows["tag"].map(_spelled)
     rows = rows[rows["tag"] != ""]

@@ -26,7 +26,7 @@ class Examiner:
         self.shell, self.sheet, self.skipped, self.statements = shell, Path(sheet), skipped, 0
         self.checks: dict[str, Callable] = {}  # the lecturer's own
         self.unsolved: set[str] = set()
-        self.tried: dict[str, list[Any]] = defaultdict(list)
+        self.tried: dict[str, list[Callable]] = defaultdict(list)
         self.run_code, shell.run_code, shell.examiner = shell.run_code, self.run_statement, self
         shell.events.register("post_run_cell", lambda result: self.look(again=True))
         shell.ask_exit = sys.exit  # `exit()` ends a statement, and not the kernel
@@ -34,18 +34,15 @@ class Examiner:
         sys.stdout = sys.stderr = Path(os.devnull).open("w", encoding="utf-8")  # noqa: SIM115
         vars(lib)["open_study"] = None  # so that nothing is trained
 
-    async def run_statement(self, code: Any, result: Any = None, **options: Any) -> bool:
+    async def run_statement(self, *arguments: Any, **options: Any) -> None:
         """An error ends one statement and not its cell, as most errors come only from the closed study."""
         self.statements += 1
-        if self.begins(str(self.statements)) and await self.run_code(code, result, **options):
-            error = result and result.error_in_exec
-            if self.unsolved and isinstance(error, ModuleNotFoundError | FileNotFoundError):
-                self.write("lacking", str(error))
+        if self.begins(str(self.statements)):
+            await self.run_code(*arguments, **options)
         self.look(again=False)
-        return False
 
     def keep_check(self, name: str, source: str) -> None:
-        """Keep a lecturer's cell as a check. It will see their variables as they are now."""
+        """Keep a lecturer's cell as a check. It will see their variables and imports as they are now."""
         scope, variables = self.shell.user_ns, dict(self.shell.user_ns)
         parts = zip(definitions.parsed(source).body, definitions.compiled(source), strict=True)
         statements = [code for node, code in parts if not isinstance(node, ast.Import | ast.ImportFrom)]
@@ -53,35 +50,29 @@ class Examiner:
         def check(answer: Callable) -> None:
             scope.update(variables | {name: answer})
             try:
-                with chdir(self.folder):
-                    for statement in statements:
-                        exec(statement, scope)
-                    passed = scope.get(f"check_{name}", lambda answer: None)(answer)
+                for statement in statements:
+                    exec(statement, scope)
+                passed = scope[f"check_{name}"](answer) if f"check_{name}" in scope else None
             except NameError as error:
                 *_, (frame, _) = walk_tb(error.__traceback__)
-                if frame.f_globals is not scope:
-                    raise
-                raise checks.Hint(f"{BROKEN}: {error}") from error
+                if frame.f_globals is scope:
+                    raise checks.Hint(f"{BROKEN}: {error}") from error
+                raise
             assert passed is None or passed
 
         self.checks[name] = check
 
     def hand_over(self, folder: str, names: list[str]) -> None:
         """The student starts in their own folder, with none of the lecturer's variables or modules."""
-        lecturers = str(Path.cwd())
         for name, module in [*sys.modules.items()]:
-            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(lecturers):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(self.sheet.parent)):
                 del sys.modules[name]
         self.shell.user_module, self.shell.user_ns = self.shell.prepare_user_module()
         sys.modules["__main__"] = self.shell.user_module
         self.shell.init_user_ns()
-        self.folder, self.unsolved = folder, set(names)
         os.chdir(folder)
-        vars(checks)["feedback"] = self.own_check
-
-    def own_check(self, answer: Callable) -> str:
-        """What the student's own `check` finds counts too."""
-        return self.attempt(answer.__name__, answer) if answer.__name__ in self.unsolved else CORRECT
+        self.folder, self.unsolved = folder, set(names)
+        vars(checks)["feedback"] = lambda answer: self.attempt(answer.__name__, answer)  # their own `check`
 
     def look(self, again: bool) -> None:
         """Try each new answer, or each one `again`, as a cell may have defined what it needs."""
@@ -90,21 +81,24 @@ class Examiner:
             if callable(answer) and (again or answer not in self.tried[name]):
                 self.attempt(name, answer)
 
-    def attempt(self, name: str, answer: Callable, label: str = "") -> str:
-        if answer not in (tried := self.tried[name]):
-            tried.append(answer)
+    def attempt(self, name: str, answer: Callable) -> str:
+        if name not in self.unsolved:
+            return CORRECT
+        self.tried[name].append(answer)
         verdict = "Not yet. It did not finish."
-        if self.begins(f"{name} {tried.index(answer)}"):
-            verdict = feedback(answer, name, self.checks.get(name))
-        self.write("verdict", label or name, verdict)
+        if self.begins(f"{name} {self.tried[name].index(answer)}"):
+            with chdir(self.folder):
+                verdict = feedback(answer, name, self.checks.get(name))
+        self.write(name, verdict)
         if verdict == CORRECT:
-            self.unsolved.discard(name)
+            self.unsolved.remove(name)
         return verdict
 
     def begins(self, step: str) -> bool:
-        self.write("step", step)
+        self.write("", step)
         return step not in self.skipped
 
-    def write(self, *line: str) -> None:
+    def write(self, name: str, text: str) -> None:
+        """A line of the sheet is an exercise and its verdict, or no name and a step."""
         with self.sheet.open("a", encoding="utf-8") as file:
-            print(json.dumps(line), file=file)
+            print(json.dumps([name, text]), file=file)

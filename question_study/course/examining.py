@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,42 +11,41 @@ from pathlib import Path
 from subprocess import DEVNULL
 from typing import NamedTuple
 
-import joblib
+from joblib import Parallel, delayed
 from jupyter_client.kernelspec import KernelSpecManager
 from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import v4
 
 from lib import StudyError
-from lib.definitions import code_cells
+from lib.definitions import Cell, code_cells
 from question_study.course.checks import CORRECT, UNSOLVED
-from question_study.course.exercises import Exercise, in_notebooks
+from question_study.course.examiner import BROKEN
+from question_study.course.exercises import Exercise, solved_cells
 from question_study.runs import notebooks, schedule
 from question_study.runs.run import WORKSPACE_VARIABLE
 
 MISSING, EXAMINER = "Not handed in.", "get_ipython().examiner"
-# A student's `%pip install` must not change the lecturer's Python.
-VARIABLES = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "MPLBACKEND": "agg"}
+CLOSED = "A check can read the files beside its notebook, but the study is closed."
+# A notebook must not install into the lecturer's Python, download a model or open a window.
+VARIABLES = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "HF_HUB_OFFLINE": "1", "MPLBACKEND": "agg"}
 Files = dict[Path, Path]  # by their places in a copy
-Steps = list[tuple[str, str]]  # where each cell stands, and its source
+Marks = tuple[dict[str, str], list[str]]  # the verdict on each exercise, and notes
 
 
 class Job(NamedTuple):
-    cells: Steps
+    cells: list[Cell]
     exercises: list[Exercise]
-    lecturers: Files
-    students: Files
-    start: Path = Path()  # the notebook's folder among the student's files
-    is_trial: bool = False  # then the cells themselves ask for verdicts
+    files: Files  # the student's
+    start: Path = Path()  # the notebook's folder among them
 
 
 def files_in(folder: Path) -> Files:
-    """All but hidden files, caches and installed packages."""
+    """All but hidden files, installed packages, and what a workspace has computed."""
     found = {}
     for parent, folders, names in os.walk(folder):
-        folders[:] = [
-            n for n in folders if not n.startswith((".", "__")) and n not in ("cache", "site-packages")
-        ]
+        skipped = ("cache", "site-packages", "results" if "notebooks" in folders else "")
+        folders[:] = [name for name in folders if not name.startswith((".", "__")) and name not in skipped]
         paths = (Path(parent, name) for name in names if not name.startswith("."))
         found |= {path.relative_to(folder): path for path in paths if path.is_file()}
     return dict(sorted(found.items()))
@@ -56,49 +56,64 @@ def better(earlier: str, later: str) -> str:
     return max(later, earlier, key=lambda verdict: {MISSING: 0, UNSOLVED: 1, CORRECT: 3}.get(verdict, 2))
 
 
-def examine(jobs: list[Job], seconds: float) -> list[tuple[dict[str, str], list[str]]]:
-    """For each job, the best verdict on each answer, and notes."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        parallel = joblib.Parallel(max(1, min(len(jobs), schedule.cores())), batch_size=1)
-        return parallel(
-            joblib.delayed(_examine)(job, Path(scratch, str(n)).resolve(), seconds)
-            for n, job in enumerate(jobs)
-        )
+def examine(jobs: list[Job], lecturers: Files, seconds: float) -> list[Marks]:
+    """Run the jobs side by side. `lecturers` are the files beside the lecturer's notebooks."""
+    given = {place: path for place, path in lecturers.items() if place.suffix != ".ipynb"}
+    return Parallel(schedule.cores(), "threading")(delayed(_examine)(job, given, seconds) for job in jobs)
 
 
-def _examine(job: Job, scratch: Path, seconds: float) -> tuple[dict[str, str], list[str]]:
+def try_checks(exercises: list[Exercise], files: Files, seconds: float) -> None:
+    """Mark three made-up students: one with the stubs, one who returns nonsense, and one with the solutions."""
+    for path in dict.fromkeys(each.notebook for each in exercises):
+        theirs = [each for each in exercises if each.notebook == path]
+        stubs = [cell for cell in code_cells(path) if cell.tags.isdisjoint({"solution", "check"})]
+        nonsense = [Cell(0, f"{each.name} = lambda *_, **__: object()", set()) for each in theirs]
+        solutions = [cell for cell in solved_cells(path) if "check" not in cell.tags]
+        marks = examine([Job(cells, theirs, {}) for cells in (stubs, nonsense, solutions)], files, seconds)
+        for each in theirs:
+            of_stub, of_nonsense, of_solution = (verdicts[each.name] for verdicts, _ in marks)
+            if of_nonsense == CORRECT:
+                raise each.fault(f"it passes any answer. Assert something in check_{each.name}(answer).")
+            if of_stub == CORRECT:
+                raise each.fault("its stub passes. If you solved it, put the stub back.", each.stub)
+            if each.solution and of_solution != CORRECT:
+                raise each.fault(f"its solution fails with {of_solution!r}. {CLOSED}")
+            if not each.solution and re.search("NotFoundError|'NoneType' object is not call", of_nonsense):
+                raise each.fault(f"nobody can pass it, as it fails with {of_nonsense!r}. {CLOSED}")
+
+
+def _examine(job: Job, given: Files, seconds: float) -> Marks:
     """After a step that hangs or ends the kernel, the notebook starts again without that step."""
-    verdicts: dict[str, str] = {}
-    notes, skipped = list[str](), list[str]()
+    verdicts, notes, skipped = {each.name: MISSING for each in job.exercises}, list[str](), list[str]()
     while True:
-        fault = _run(job, scratch, skipped, seconds)
-        lines = [json.loads(line) for line in (scratch / "sheet").read_text("utf-8").splitlines()]
-        shutil.rmtree(scratch, ignore_errors=True)
-        for _, name, verdict in (line for line in lines if line[0] == "verdict"):
-            verdicts[name] = better(verdicts.get(name, MISSING), verdict)
-        notes += [fault] if fault else []
-        step = [line[1] for line in lines if line[0] == "step"][-1]
-        if not fault or step in skipped:
-            break
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            stopped = _run(job, given, Path(scratch).resolve(), skipped, seconds)
+            lines = [*map(json.loads, Path(scratch, "sheet").read_text("utf-8").splitlines())]
+        for each in job.exercises:
+            for verdict in (text for name, text in lines if name == each.name):
+                if BROKEN in verdict:
+                    raise each.fault(f"{verdict.partition(BROKEN + ': ')[2]}. {CLOSED}")
+                verdicts[each.name] = better(verdicts[each.name], verdict)
+        notes += stopped
+        step = dict(lines)[""]
+        if not stopped or step in skipped or {*verdicts.values()} == {CORRECT}:
+            return verdicts, notes
         skipped.append(step)
-    if any(verdicts.get(exercise.name) != CORRECT for exercise in job.exercises):
-        notes += [line[1] for line in lines if line[0] == "lacking"][:3]
-    return verdicts, [*dict.fromkeys(notes)]
 
 
-def _run(job: Job, scratch: Path, skipped: list[str], seconds: float) -> str:
-    """Return what stopped the run, if anything did."""
-    _copy(job, scratch)
+def _run(job: Job, given: Files, scratch: Path, skipped: list[str], seconds: float) -> list[str]:
+    """Return a note on what stopped the run, if anything did."""
+    _copy(job, given, scratch)
     folders = {"IPYTHONDIR": str(scratch), WORKSPACE_VARIABLE: str(scratch)}
     notebooks.write_kernel(scratch, VARIABLES | folders | schedule.threads(schedule.cores()))
-    names = [] if job.is_trial else [exercise.name for exercise in job.exercises]
     start = f"Examiner(get_ipython(), {str(scratch / 'sheet')!r}, {skipped!r})"
+    folder, names = str(scratch / "student" / job.start), [each.name for each in job.exercises]
     lecturers = [
         ("", f"from question_study.course.examiner import Examiner\n{start};"),
         *_lecturers_cells(job.exercises),
-        ("", f"{EXAMINER}.hand_over({str(scratch / 'student' / job.start)!r}, {names!r})"),
+        ("", f"{EXAMINER}.hand_over({folder!r}, {names!r})"),
     ]
-    steps = lecturers + job.cells
+    steps = lecturers + [(f"cell {cell.place}", cell.source) for cell in job.cells]
     notebook = v4.new_notebook()
     notebook.cells = [v4.new_code_cell(source) for _, source in steps]
     client = NotebookClient(notebook, kernel_name="python3", allow_errors=True, shutdown_kernel="immediate")
@@ -110,39 +125,29 @@ def _run(job: Job, scratch: Path, skipped: list[str], seconds: float) -> str:
             try:
                 client.execute_cell(notebook.cells[n], n)
             except (CellTimeoutError, DeadKernelError) as error:
-                what = (
-                    "ended the kernel"
-                    if isinstance(error, DeadKernelError)
-                    else f"was stopped after {seconds:g} s"
-                )
+                what = f"took over {seconds:g} s" if isinstance(error, TimeoutError) else "ended the kernel"
                 if n < len(lecturers):
                     raise StudyError(f"{where or 'Starting'} {what}, and a check needs it.") from error
-                return f"{where} {what}"
-    return ""
+                return [f"{where} {what}"]
+    return []
 
 
-def _copy(job: Job, scratch: Path) -> None:
+def _copy(job: Job, given: Files, scratch: Path) -> None:
     """The student also has the lecturer's files. Of two with one name, their module counts, and the lecturer's data."""
-    given = {place: path for place, path in job.lecturers.items() if place.suffix != ".ipynb"}
     beside = {job.start / place: path for place, path in given.items()}
     data = {place: path for place, path in beside.items() if place.suffix != ".py"}
-    for name, files in {"lecturer": given, "student": beside | job.students | data}.items():
-        (scratch / name).mkdir(parents=True, exist_ok=True)
+    for name, files in {"lecturer": given, "student": beside | job.files | data}.items():
+        (scratch / name).mkdir()
         for place, path in files.items():
             (scratch / name / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, scratch / name / place)
 
 
 def _lecturers_cells(exercises: list[Exercise]) -> Iterator[tuple[str, str]]:
-    """Their notebooks as far as the last check that is needed, with the solutions in the stubs' places."""
-    for path in dict.fromkeys(exercise.notebook for exercise in exercises if exercise.check):
-        checks = {each.check.place: each.name for each in exercises if each.notebook == path and each.check}
-        solving = {
-            each.solution.place: each.solving() for each in in_notebooks([path]).values() if each.solution
-        }
-        for place, source, _ in (cell for cell in code_cells(path) if cell.place <= max(checks)):
+    """Their notebooks as far as the last check of their own that is needed, and where each cell stands."""
+    for path in dict.fromkeys(each.notebook for each in exercises if each.check):
+        theirs = {each.check.place: each.name for each in exercises if each.notebook == path and each.check}
+        for place, source, _ in (cell for cell in solved_cells(path) if cell.place <= max(theirs)):
             yield f"{path}, cell {place}", source
-            if place in solving:
-                yield "", solving[place]
-            if place in checks:
-                yield "", f"{EXAMINER}.keep_check({checks[place]!r}, {source!r})"
+            if place in theirs:
+                yield "", f"{EXAMINER}.keep_check({theirs[place]!r}, {source!r})"

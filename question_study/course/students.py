@@ -1,7 +1,6 @@
-"""Whose each returned file is. Where that can't be told, `grade` refuses."""
+"""Whose each returned notebook is. Where that can't be told, `grade` refuses."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -9,82 +8,52 @@ from typing import NamedTuple
 
 from lib import StudyError
 
-UNNAMED = "(unnamed)"
 SITES = re.compile(  # how course sites begin a name; the groups are the student
     r"([^_]+)_(?:LATE_)?(\d{3,})_\d{3,}_"  # Canvas
     r"|[^_]*_(.+)_attempt_[\d-]{19}_?"  # Blackboard
     r"|(.+_\d+)_assignsubmission_[a-z]+_?"  # Moodle
-    r"|(\d+)-\d+ - (.+?) - \w+\.? \d+, \d{4}[\d :_]*(?:[AP]M)?(?: - )?",  # Brightspace
-    re.I,
+    r"|(\d+)-\d+ - (.+?) - \w+\.? \d+, \d{4}[\d :_]*(?:[AP]M)?(?: - )?"  # Brightspace
 )
 NO_NAME = (
-    r"(week|hw|homework|assignment|lab|exercise|attempt|version|copy|draft|untitled)[ _-]?\d{0,2}( of|_of)?|v\d+"
+    r"(week|hw|homework|assignment|lab|exercise|attempt|version|copy|draft|untitled)[ _-]?\d{0,2}([ _]of)?|v\d+"
     r"|\(\d+\)|\d{4}-\d\d-\d\d[\d_-]*|notebooks?|student.edition|(re)?submi(ssions?|tted)"
     r"|final|late|new|old|backup|fixed|updated|solved|answers?|solutions?"
 )
-SECTION = re.compile(r"(?<![a-z])(section|class|cohort|seminar|tutorial|[a-z]{3,6}day)(?![a-z])", re.I)
+SECTION = re.compile(r"section|\bclass\b|group|cohort|seminar|tutorial|(mon|tues|wednes|thurs|fri)day", re.I)
 
 
 class Named(NamedTuple):
     """A part of a path that may be a student's name."""
 
     name: str
-    place: Path  # the file's, among that student's
-    kind: str  # "folder", "file", or "hand-in" for a file that is named by a course site or after a lesson
+    folder: Path | None  # if the part is one
+    is_likely: bool = True  # unlike the name of a file that names no lesson
 
 
-def students(
-    files: list[Path], marked: dict[Path, set[str]], lessons: Sequence[str]
-) -> dict[str, dict[Path, Path]]:
-    """Each student's files, with their places in that student's folder. `marked` has each notebook's exercises."""
+def students(work: dict[Path, set[str]], lessons: Sequence[str]) -> dict[Path, Named]:
+    """The student of each notebook. `work` has the exercises that each one is about."""
     titles = (re.sub(r"^(\d\d.)", r"(\1)?", re.sub(r"[\W_]", ".", lesson)) for lesson in lessons)
-    lesson = rf"({'|'.join(titles)})(-\d+)?"
-    names = {path: _names(path, lesson) for path in files}
-    while wrapper := _wrapper([names[path] for path in marked]):
-        names = {path: each[bool(each) and each[0].name == wrapper :] for path, each in names.items()}
-    owners = {path: each[0] if each else Named(UNNAMED, path, "file") for path, each in names.items()}
-    found: dict[str, dict[Path, Path]] = defaultdict(dict)
-    for path in marked:
-        found[owners[path].name][path] = owners[path].place
-    for one, other in combinations(marked, 2):
-        if _is_unclear(names[one], names[other], marked[one] == marked[other], one.parent == other.parent):
+    names = {path: _names(path, rf"({'|'.join(titles)})(-\d+)?") for path in work}
+    while _has_wrapper([*names.values()]):
+        names = {path: each[1:] for path, each in names.items()}
+    for one, other in combinations(work, 2):
+        if _is_unclear(names[one], names[other], work[one], work[other], one.parent == other.parent):
             raise StudyError(
                 f"Whose work {one} and {other} are, or which of them counts, can't be told. Keep one attempt. Put "
-                "each student's notebooks in one folder with their name, or name the files as in ada_02_knn.ipynb. "
-                "Grade each section by itself."
+                "each student's notebooks in one folder, or name the files as in ada_02_knn.ipynb, with a name that "
+                "is no part of another's. Grade each section by itself."
             )
-
-    have_folders = {owners[path].name for path in marked if owners[path].kind == "folder"}
-    without_folders = [name for name in found if name not in have_folders]
-    for path in (path for path in files if path not in marked):
-        name, place, kind = owners[path]
-        known = (
-            [name] if name in found else [each for each in without_folders if _words(each) <= _words(name)]
-        )
-        is_work = (
-            kind == "hand-in" or path.suffix in (".ipynb", ".zip") or (kind == "folder" and have_folders)
-        )
-        if len(known) == 1 or (is_work and name != UNNAMED and without_folders != [UNNAMED]):
-            found[known[0] if known else name][path] = place
-        else:  # a module or data beside the notebooks of a whole class
-            for each in without_folders:
-                found[each][path] = Path(name, place) if kind == "folder" else place
-    return dict(sorted(found.items()))
+    return {path: each[0] if each else Named("(unnamed)", Path()) for path, each in names.items()}
 
 
 def _names(path: Path, lesson: str) -> list[Named]:
     found = []
-    for depth, part in enumerate(path.parts, 1):
-        below = path.parts[depth:]
+    for depth, part in enumerate([*path.parts[:-1], path.stem], 1):
+        folder = Path(*path.parts[:depth]) if depth < len(path.parts) else None
         if site := SITES.match(part):
-            place = Path(*below) if below else Path(part[site.end() :].lstrip(".") or part)
-            found.append(
-                Named("_".join(filter(None, site.groups())), place, "folder" if below else "hand-in")
-            )
-        elif below:
-            found += [Named(part, Path(*below), "folder")] if _without(f"{lesson}|{NO_NAME}", part) else []
-        elif name := _without(f"{lesson}|{NO_NAME}", stem := path.stem.removesuffix(".ipynb")):
-            found.append(Named(name, Path(part), "hand-in" if re.search(lesson, stem, re.I) else "file"))
+            found.append(Named("_".join(filter(None, site.groups())), folder))
+        elif name := _without(f"{lesson}|{NO_NAME}", part):
+            found.append(Named(part if folder else name, folder, bool(folder or re.search(lesson, part))))
     return found
 
 
@@ -92,28 +61,26 @@ def _without(words: str, text: str) -> str:
     return re.sub(rf"(?<![^\W_])({words})(?![^\W_])", "", text, flags=re.I).strip(" -_.")
 
 
-def _words(name: str) -> set[str]:
-    return {*re.findall(r"[^\W_]+", _without(NO_NAME, name).casefold())} or {name}
-
-
-def _wrapper(names: list[list[Named]]) -> str | None:
+def _has_wrapper(names: list[list[Named]]) -> bool:
     """A folder around all notebooks is no student if it holds folders, or several names."""
     if not all(names) or len({each[0].name for each in names}) != 1:
-        return None
+        return False
     inner = [each[1] for each in names if len(each) > 1]
-    is_class = len({each.name for each in inner}) > 1 or any(each.kind == "folder" for each in inner)
-    return names[0][0].name if is_class else None
+    return len({each.name for each in inner if each.is_likely}) > 1 or any(each.folder for each in inner)
 
 
-def _is_unclear(one: list[Named], other: list[Named], same_work: bool, same_folder: bool) -> bool:
+def _is_unclear(one: list[Named], other: list[Named], work: set, others: set, same_folder: bool) -> bool:
     """Whether two notebooks may be one student's under two names, two students' under one, or two attempts."""
+    same_work = bool(work & others)
     if not (one and other):
         return bool(one or other) or same_work
-    if any(len(each) > 1 and SECTION.search(each[0].name) for each in (one, other)):
+    if any(len(each) > 1 and each[1].is_likely and SECTION.search(each[0].name) for each in (one, other)):
         return True
-    if (name := one[0].name) != other[0].name:
-        return _words(name) <= _words(other[0].name) or _words(other[0].name) <= _words(name)
-    inner = [each[1] for each in (one, other) if len(each) > 1]
-    if len({each.name for each in inner}) > 1 and (same_work or all(each.kind != "file" for each in inner)):
-        return True
-    return same_work and not (same_folder and one[0].kind == "folder" and not SECTION.search(name))
+    if one[0].name != other[0].name:
+        are_parts = work and others and not (same_work or one[0].is_likely)  # as ada_1 and ada_2 may be
+        word = r"[^\W_\d]+" if are_parts else r"[^\W_]+"
+        words = [{*re.findall(word, _without(NO_NAME, each[0].name).lower())} for each in (one, other)]
+        return words[0] <= words[1] or words[1] <= words[0]
+    if len(one) > 1 and len(other) > 1 and one[1].name != other[1].name:
+        return same_work or (one[1].is_likely and other[1].is_likely)
+    return same_work and not (same_folder and one[0].folder and not SECTION.search(one[0].name))
