@@ -44,14 +44,15 @@ class Examiner:
     def keep_check(self, name: str, source: str) -> None:
         """Keep a lecturer's cell as a check. It will see their variables and imports as they are now."""
         scope, variables = self.shell.user_ns, dict(self.shell.user_ns)
-        parts = zip(definitions.parsed(source).body, definitions.compiled(source), strict=True)
-        statements = [code for node, code in parts if not isinstance(node, ast.Import | ast.ImportFrom)]
 
         def check(answer: Callable) -> None:
             scope.update(variables | {name: answer})
             try:
-                for statement in statements:
-                    exec(statement, scope)
+                for node, code in zip(
+                    definitions.parsed(source).body, definitions.compiled(source), strict=True
+                ):
+                    if not isinstance(node, ast.Import | ast.ImportFrom):
+                        exec(code, scope)
                 passed = scope[f"check_{name}"](answer) if f"check_{name}" in scope else None
             except NameError as error:
                 *_, (frame, _) = walk_tb(error.__traceback__)

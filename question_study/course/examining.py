@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -78,7 +77,10 @@ def try_checks(exercises: list[Exercise], files: Files, seconds: float) -> None:
                 raise each.fault("its stub passes. If you solved it, put the stub back.", each.stub)
             if each.solution and of_solution != CORRECT:
                 raise each.fault(f"its solution fails with {of_solution!r}. {CLOSED}")
-            if not each.solution and re.search("NotFoundError|'NoneType' object is not call", of_nonsense):
+            fails_by_itself = "NotFoundError" in of_nonsense or (
+                "raised" in of_stub and of_stub == of_nonsense
+            )
+            if not each.solution and fails_by_itself:
                 raise each.fault(f"nobody can pass it, as it fails with {of_nonsense!r}. {CLOSED}")
 
 

@@ -32,12 +32,16 @@ class Named(NamedTuple):
 
 def students(work: dict[Path, set[str]], lessons: Sequence[str]) -> dict[Path, Named]:
     """The student of each notebook. `work` has the exercises that each one is about."""
-    titles = (re.sub(r"^(\d\d.)", r"(\1)?", re.sub(r"[\W_]", ".", lesson)) for lesson in lessons)
-    names = {path: _names(path, rf"({'|'.join(titles)})(-\d+)?") for path in work}
+    titles = "|".join(re.sub(r"^(\d\d.)", r"(\1)?", re.sub(r"[\W_]", ".", lesson)) for lesson in lessons)
+    names = {path: _names(path, rf"({titles})(-\d+)?") for path in work}
     while _has_wrapper([*names.values()]):
         names = {path: each[1:] for path, each in names.items()}
+    # If each folder holds a folder of another name, the outer ones may be sections.
+    inner = {each[1].name if len(each) > 1 and each[1].folder else None for each in names.values()}
+    are_sections = len(inner) > 1 and all(inner) and not any(SITES.search(str(path)) for path in work)
     for one, other in combinations(work, 2):
-        if _is_unclear(names[one], names[other], work[one], work[other], one.parent == other.parent):
+        same_folder = one.parent == other.parent
+        if are_sections or _is_unclear(names[one], names[other], work[one], work[other], same_folder):
             raise StudyError(
                 f"Whose work {one} and {other} are, or which of them counts, can't be told. Keep one attempt. Put "
                 "each student's notebooks in one folder, or name the files as in ada_02_knn.ipynb, with a name that "

@@ -1,11 +1,16 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from lib import StudyError
+from question_study.course import contest
 from question_study.files.readers import read_questions
+from question_study.runs.run import records_of
 
 ANSWERS = 'id,tags\n1,"[""git"", ""c#""]"\n2,"[""sql""]"\n3,"[""r""]"\n'
 # Of the four true tags it has `git` and `r`. `c#` is only its sixth guess, and question 2 has no answer.
@@ -32,11 +37,38 @@ def test_a_contest_hides_its_test_and_is_never_drawn_over(tmp_path, ask, splits)
     assert [*test] == ["id", "title", "body"] and test["id"].equals(answers["id"])
     assert len(train) + len(test) == sum(map(len, splits.values()))
     assert train.merge(test, on=["title", "body"]).empty  # different questions may have the same title
+    assert sorted(test["title"]) == sorted(splits["test"].table["title"])
     assert not test["title"].equals(pd.read_csv(tmp_path / "b" / "test.csv")["title"])
     assert [[*row.tags] for row in read_questions(tmp_path / "a" / "train.csv")] == [
         *map(json.loads, train["tags"])
     ]
     assert "left as it is" in ask("contest", "make", tmp_path / "a", f"--workspace={tmp_path}", code=2).err
+
+
+def test_a_contest_hides_nothing_that_the_published_tagger_learned_from(tmp_path, splits):
+    with np.load(records_of("reference") / "ids.npz") as published:
+        ids = [str(published[f"tagging {split}"][0]) for split in ("train", "validation", "test")]
+    table = splits["test"].table[:3].assign(id=ids)
+    assert contest.make(tmp_path / "a", splits | {"test": replace(splits["test"], table=table)})[1] == 1
+    assert [*pd.read_csv(tmp_path / "a" / "test.csv")["title"]] == [table["title"].iloc[2]]
+    with pytest.raises(StudyError, match="learned from all"):
+        contest.make(tmp_path / "b", splits | {"test": replace(splits["test"], table=table[:2])})
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ("1,7,0.9\n2,4,0.9\n3,0,0.9", "3 unknown tags"),
+        ("1,git c#,0.9\n2,sql,0.9\n3,r,0.9", "such as 'git c#'"),
+        ("1,git,0.9\n,c#,0.8\n2,sql,0.9\n3,r,0.9", "1 rows without an id"),
+        ("1,git,1\n1,c#,2\n2,sql,1\n3,r,1", "not from 0 to 1"),
+        ("0,git,0.9\n1,sql,0.9\n2,r,0.9", "1 unknown ids"),
+    ],
+)
+def test_a_low_score_that_comes_from_the_files_form_has_a_note(tmp_path, ask, rows, note):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "ada.csv").write_text(f"id,tag,probability\n{rows}\n")
+    assert note in scores(ask, tmp_path)["ada"]["notes"]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +86,10 @@ def test_a_submission_is_scored_on_its_five_likeliest_tags_however_it_was_saved(
     (tmp_path / "in").mkdir()
     save(SUBMISSION, tmp_path / "in" / "ada.csv")
     row = scores(ask, tmp_path)["ada"]
-    assert (row["recall_at_5"], row["notes"]) == ("0.5", "1 questions unanswered")
+    assert (row["recall_at_5"], row["notes"]) == (
+        "0.5",
+        "4 unknown tags, such as 'a'; 1 questions unanswered",
+    )
 
 
 def test_the_best_comes_first_and_a_broken_file_gets_a_note(tmp_path, ask):

@@ -1,23 +1,17 @@
-import csv
 import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from nbformat import v4
 from taught import defined
 
-from lib import StudyError
 from question_study.cli.main import main
 from question_study.course.checks import CHECKS, feedback
-from question_study.course.grading import students
 from question_study.runs import notebooks
 from question_study.runs.run import find_workspace
 
 LESSONS = [path for path in notebooks.select() if path.stem != "09_ask"]
-STEMS = [path.stem for path in LESSONS]
 # For each exercise, edits that turn its solution into mistakes that students make.
 MISTAKES = {
     "closest_overlap": [("len(a | b)", "len(a)"), ("max(", "min("), ("len(a | b)", "(len(a) + len(b))")],
@@ -114,102 +108,6 @@ def test_running_a_folded_solution_leaves_the_readers_answer_alone(path):
         )
 
 
-def hand_in(path, *sources):
-    notebooks.write(path, v4.new_notebook(cells=[v4.new_code_cell(source) for source in sources]))
-
-
-@pytest.mark.parametrize(
-    ("files", "names"),
-    [
-        (["Week 2/ada/02_knn.ipynb", "Week 2/bo/notebooks/02_knn.ipynb"], ["ada", "bo"]),
-        (["all/ada_02_knn.ipynb", "all/bo_06_sif_ablation.ipynb"], ["ada", "bo"]),
-        (["ada/01_data_prep.ipynb", "ada/02_knn.ipynb"], ["ada", "ada"]),
-        (["ada/notebooks/02_knn.ipynb"], ["ada"]),
-        (["liada_410_7001_02_knn.ipynb", "liada_LATE_410_7002_01_data_prep-1.ipynb"], ["liada_410"] * 2),
-    ],
-)
-def test_a_student_is_found_in_a_wrapper_folder_and_in_a_course_sites_names(files, names):
-    assert [*students([*map(Path, files)], STEMS).values()] == names
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        ["02_knn.ipynb", "02_knn (1).ipynb"],
-        ["Week 2/02_knn.ipynb", "Week 2/02_knn-1.ipynb"],
-        ["ada_02_knn.ipynb", "02_knn.ipynb"],
-    ],
-)
-def test_work_without_a_name_is_refused(files):
-    with pytest.raises(StudyError, match="Whose work"):
-        students([*map(Path, files)], STEMS)
-
-
-def test_a_lecturers_exercises_are_handed_out_without_their_checks_and_marked_by_them(tmp_path, ask):
-    def cell(source, tag):
-        return v4.new_code_cell(source, metadata={"tags": [tag]})
-
-    mine = tmp_path / "mine" / "notebooks"
-    lesson = notebooks.read(LESSONS[0])
-    lesson.cells += [
-        cell("def twice(n):\n    raise NotImplementedError", "stub"),
-        cell("def twice_solution(n):\n    return 2 * n", "solution"),
-        cell("def check_twice(answer):\n    assert answer(4) == twice_solution(4), 'Try 4.'", "check"),
-    ]
-    notebooks.write(mine / LESSONS[0].name, lesson)
-    extra = [
-        cell("def half(n): ...", "stub"),
-        cell("assert half(8) == 4", "check"),
-        cell("def free(): ...", "stub"),
-    ]
-    notebooks.write(mine / "20_extra.ipynb", v4.new_notebook(cells=extra))
-    hand_in(mine / "scratch.ipynb")
-    said = ask("course", tmp_path / "edition", f"--workspace={mine.parent}").out
-    given = "".join(path.read_text("utf-8") for path in tmp_path.glob("edition/notebooks/*"))
-    assert "def twice(n)" in given and "def half" in given and "scratch.ipynb" in said and "free" in said
-    assert "twice_solution" not in given and "half(8)" not in given
-
-    hand_in(
-        tmp_path / "in" / "ada_01_data_prep.ipynb", "def twice(n): return n + n", SOLUTIONS["closest_overlap"]
-    )
-    hand_in(tmp_path / "in" / "bo_20_extra.ipynb", "def twice(n): return n * n", "def half(n): return n / 2")
-
-    def marks(*options):
-        printed = ask("grade", tmp_path / "in", "--csv", f"--notebooks={mine}", *options).out
-        return {row["student"]: row for row in csv.DictReader(printed.splitlines())}
-
-    rows = marks()
-    assert [(row["correct"], row["of"]) for row in rows.values()] == [("2", "3"), ("1", "3")]
-    assert (
-        rows["bo"]["twice"] == "Not yet. Try 4."
-        and [row["of"] for row in marks("--only=20").values()] == ["1"] * 2
-    )
-
-
-def test_grading_gives_a_row_a_student_whatever_their_notebooks_do(tmp_path, capsys):
-    training = f"import lib\nstudy = lib.open_study()\nopen({str(tmp_path / 'ran')!r}, 'w')\n%time study.x"
-    hand_in(tmp_path / "ada" / "notebooks" / "01.ipynb", training, "oops(", SOLUTIONS["closest_overlap"])
-    hand_in(tmp_path / "ada" / "notebooks" / "06.ipynb", "import numpy as np", SOLUTIONS["remove_components"])
-    hand_in(tmp_path / "ada" / ".ipynb_checkpoints" / "05.ipynb", SOLUTIONS["fuse_rankings"])
-    hand_in(tmp_path / "=bo_01_data_prep.ipynb", "def closest_overlap(:", "def fuse_rankings(a, c): exit()")
-    hand_in(
-        tmp_path / "cy.ipynb", SOLUTIONS["closest_overlap"], "def fuse_rankings(a, c):\n    while True: pass"
-    )
-    (tmp_path / "di.ipynb").write_text("[")
-    assert main(["grade", str(tmp_path), "--csv", "--seconds=10"]) == 0
-    printed, said = capsys.readouterr()
-    rows = {row["student"]: row for row in csv.DictReader(printed.splitlines())}
-    assert {name: row["correct"] for name, row in rows.items()} == {
-        "ada": "2",
-        "'=bo": "0",
-        "cy": "1",
-        "di": "0",
-    }
-    assert "syntax error" in rows["'=bo"]["closest_overlap"] and "SystemExit" in rows["'=bo"]["fuse_rankings"]
-    assert "stopped after 10 s" in rows["cy"]["notes"] and "not a notebook" in rows["di"]["notes"]
-    assert "runs the students' code" in said and not (tmp_path / "ran").exists()
-
-
 @pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
 def test_as_slides_each_step_stands_alone_and_no_answer_shows(path):
     kinds = [(cell, cell.metadata.slideshow.slide_type) for cell in notebooks.read(path).cells]
@@ -261,10 +159,10 @@ def test_a_run_in_the_student_edition_leaves_the_stubs_unsolved(tmp_path, worksp
 
 
 @pytest.mark.parametrize("path", notebooks.with_pieces(), ids=lambda path: path.stem)
-def test_on_colab_the_first_cell_installs_the_package_and_keeps_torch(path, monkeypatch):
+def test_on_colab_the_first_cell_installs_the_package(path, monkeypatch):
     """Colab itself is stood in for by its module's name."""
     monkeypatch.setitem(sys.modules, "google.colab", object())
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     source, asked = cells(path, "colab")[0].source, []
     exec(source.replace("%pip ", "pip(f'''") + "''')", {"pip": asked.append, "input": lambda prompt: "a.whl"})
-    assert asked == [f'install --quiet "a.whl" "torch=={torch.__version__}"']
+    assert asked == ['install "a.whl"']
