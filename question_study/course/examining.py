@@ -41,7 +41,7 @@ class Job(NamedTuple):
 
 def files_in(folder: Path) -> Files:
     """All but hidden files, installed packages, and what a workspace has computed."""
-    found = {}
+    found: Files = {}
     for parent, folders, names in os.walk(folder):
         skipped = ("cache", "site-packages", "results" if "notebooks" in folders else "")
         folders[:] = [name for name in folders if not name.startswith((".", "__")) and name not in skipped]
