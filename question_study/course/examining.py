@@ -1,110 +1,155 @@
-"""The process in which `grade` checks one notebook. Only the answers' cells, and those that they use, are executed."""
+"""Running copies of notebooks from top to bottom, each in a kernel of its own, for the verdicts on their answers."""
 
-import ast
 import json
+import math
 import os
-import re
-import symtable
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+import shutil
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from subprocess import DEVNULL
+from typing import NamedTuple
 
-import lib
-from lib import definitions
-from question_study.course.checks import feedback
+from joblib import Parallel, delayed
+from jupyter_client.kernelspec import KernelSpecManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbformat import v4
+
+from lib import StudyError
+from lib.definitions import Cell, code_cells
+from question_study.course.checks import CORRECT, UNSOLVED
+from question_study.course.examiner import BROKEN
+from question_study.course.exercises import Exercise, solved_cells
+from question_study.runs import notebooks, schedule
+from question_study.runs.run import WORKSPACE_VARIABLE
+
+MISSING, EXAMINER = "Not handed in.", "get_ipython().examiner"
+CLOSED = "A check can read the files beside its notebook, but the study is closed."
+# A notebook must not install into the lecturer's Python, download a model or open a window.
+VARIABLES = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "HF_HUB_OFFLINE": "1", "MPLBACKEND": "agg"}
+Files = dict[Path, Path]  # by their places in a copy
+Marks = tuple[dict[str, str], list[str]]  # the verdict on each exercise, and notes
 
 
-def verdicts(path: Path, exercises: dict[str, tuple[str, int | None]]) -> Iterator[tuple[str, str]]:
-    """Each exercise with a verdict; a later one takes the place of an earlier. The name "" is the notebook."""
-    try:
-        cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
-        sources = [
-            "".join(c["source"]) for c in cells if "solution" not in c.get("metadata", {}).get("tags", ())
-        ]
-    except (OSError, ValueError, KeyError, TypeError):
-        yield "", "not a notebook"
-        return
-    scope = definitions.scope_of(ModuleType("__main__"))
-    answers = {  # the last cell that defines each
-        name: n
-        for n, source in enumerate(sources)
-        for name in exercises
-        if re.search(rf"^((def|class) +{name}\b|{name} *=)", source, re.M)
-    }
-    yield from ((name, "Not yet. It did not finish.") for name in answers)
-    ran = {n: _execute(sources[n], scope) for n in _needed(sources, answers.values())}
-    for name, n in answers.items():
-        fault = "Not yet. Its definition fails." if ran[n] else "Not yet. Its cell has a syntax error."
-        if ran[n] and name in scope:
-            lesson, place = exercises[name]
-            yield (
-                name,
-                feedback(scope[name], name, None if place is None else _check_in(Path(lesson), place, name)),
+class Job(NamedTuple):
+    cells: list[Cell]
+    exercises: list[Exercise]
+    files: Files  # the student's
+    start: Path = Path()  # the notebook's folder among them
+
+
+def files_in(folder: Path) -> Files:
+    """All but hidden files, installed packages, and what a workspace has computed."""
+    found: Files = {}
+    for parent, folders, names in os.walk(folder):
+        skipped = ("cache", "site-packages", "results" if "notebooks" in folders else "")
+        folders[:] = [name for name in folders if not name.startswith((".", "__")) and name not in skipped]
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        found |= {path.relative_to(folder): path for path in paths if path.is_file()}
+    return dict(sorted(found.items()))
+
+
+def better(earlier: str, later: str) -> str:
+    """A right answer stays right, and a stub that is left below an attempt doesn't hide it."""
+    return max(later, earlier, key=lambda verdict: {MISSING: 0, UNSOLVED: 1, CORRECT: 3}.get(verdict, 2))
+
+
+def examine(jobs: list[Job], lecturers: Files, seconds: float) -> list[Marks]:
+    """Run the jobs side by side. `lecturers` are the files beside the lecturer's notebooks."""
+    given = {place: path for place, path in lecturers.items() if place.suffix != ".ipynb"}
+    return Parallel(schedule.cores(), "threading")(delayed(_examine)(job, given, seconds) for job in jobs)
+
+
+def try_checks(exercises: list[Exercise], files: Files, seconds: float) -> None:
+    """Mark three made-up students: one with the stubs, one who returns nonsense, and one with the solutions."""
+    for path in dict.fromkeys(each.notebook for each in exercises):
+        theirs = [each for each in exercises if each.notebook == path]
+        stubs = [cell for cell in code_cells(path) if cell.tags.isdisjoint({"solution", "check"})]
+        nonsense = [Cell(0, f"{each.name} = lambda *_, **__: object()", set()) for each in theirs]
+        solutions = [cell for cell in solved_cells(path) if "check" not in cell.tags]
+        marks = examine([Job(cells, theirs, {}) for cells in (stubs, nonsense, solutions)], files, seconds)
+        for each in theirs:
+            of_stub, of_nonsense, of_solution = (verdicts[each.name] for verdicts, _ in marks)
+            if of_nonsense == CORRECT:
+                raise each.fault(f"it passes any answer. Assert something in check_{each.name}(answer).")
+            if of_stub == CORRECT:
+                raise each.fault("its stub passes. If you solved it, put the stub back.", each.stub)
+            if each.solution and of_solution != CORRECT:
+                raise each.fault(f"its solution fails with {of_solution!r}. {CLOSED}")
+            fails_by_itself = "NotFoundError" in of_nonsense or (
+                "raised" in of_stub and of_stub == of_nonsense
             )
-        else:
-            yield name, fault
+            if not each.solution and fails_by_itself:
+                raise each.fault(f"nobody can pass it, as it fails with {of_nonsense!r}. {CLOSED}")
 
 
-def _check_in(lesson: Path, place: int, name: str) -> Callable[[Any], None]:
-    """A lecturer's cell as a check. It sees what their notebook defines, with the student's answer under `name`."""
-    cells = json.loads(lesson.read_bytes())["cells"][: place + 1]
-    sources = ["".join(cell["source"]) * (cell["cell_type"] == "code") for cell in cells]
-
-    def check(answer: Any) -> None:
-        scope = definitions.scope_of(ModuleType("__main__"))
-        for n in _needed(sources, [place])[:-1]:
-            _execute(sources[n], scope)
-        scope[name] = answer
-        for statement in definitions.compiled(sources[place]):
-            exec(statement, scope)
-        if f"check_{name}" in scope:
-            scope[f"check_{name}"](answer)
-
-    return check
-
-
-def _needed(sources: list[str], answers: Iterable[int]) -> list[int]:
-    """The answers' cells, and every cell that gives a value to a name which one of the chosen cells reads."""
-    chosen, names = set(answers), [*map(_names, sources)]
+def _examine(job: Job, given: Files, seconds: float) -> Marks:
+    """After a step that hangs or ends the kernel, the notebook starts again without that step."""
+    verdicts, notes, skipped = {each.name: MISSING for each in job.exercises}, list[str](), list[str]()
     while True:
-        mentioned = {name for n in chosen for name in names[n][1]}
-        if not (more := {n for n, (given, _) in enumerate(names) if given & mentioned} - chosen):
-            return sorted(chosen)
-        chosen |= more
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            stopped = _run(job, given, Path(scratch).resolve(), skipped, seconds)
+            lines = [*map(json.loads, Path(scratch, "sheet").read_text("utf-8").splitlines())]
+        for each in job.exercises:
+            for verdict in (text for name, text in lines if name == each.name):
+                if BROKEN in verdict:
+                    raise each.fault(f"{verdict.partition(BROKEN + ': ')[2]}. {CLOSED}")
+                verdicts[each.name] = better(verdicts[each.name], verdict)
+        notes += stopped
+        step = dict(lines)[""]
+        if not stopped or step in skipped or {*verdicts.values()} == {CORRECT}:
+            return verdicts, notes
+        skipped.append(step)
 
 
-def _names(source: str) -> tuple[set[str], set[str]]:
-    """The notebook's variables that a cell sets, and those that it reads."""
-    with suppress(SyntaxError, ValueError, RecursionError):
-        tables = [symtable.symtable(ast.unparse(definitions.parsed(source)), "<cell>", "exec")]
-        given = {s.get_name() for s in tables[0].get_symbols() if s.is_assigned() or s.is_imported()}
-        for table in tables:
-            tables += table.get_children()
-        return given, {
-            s.get_name() for t in tables for s in t.get_symbols() if s.is_global() and s.is_referenced()
-        }
-    return set(), set()
+def _run(job: Job, given: Files, scratch: Path, skipped: list[str], seconds: float) -> list[str]:
+    """Return a note on what stopped the run, if anything did."""
+    _copy(job, given, scratch)
+    folders = {"IPYTHONDIR": str(scratch), WORKSPACE_VARIABLE: str(scratch)}
+    notebooks.write_kernel(scratch, VARIABLES | folders | schedule.threads(schedule.cores()))
+    start = f"Examiner(get_ipython(), {str(scratch / 'sheet')!r}, {skipped!r})"
+    folder, names = str(scratch / "student" / job.start), [each.name for each in job.exercises]
+    lecturers = [
+        ("", f"from question_study.course.examiner import Examiner\n{start};"),
+        *_lecturers_cells(job.exercises),
+        ("", f"{EXAMINER}.hand_over({folder!r}, {names!r})"),
+    ]
+    steps = lecturers + [(f"cell {cell.place}", cell.source) for cell in job.cells]
+    notebook = v4.new_notebook()
+    notebook.cells = [v4.new_code_cell(source) for _, source in steps]
+    client = NotebookClient(notebook, kernel_name="python3", allow_errors=True, shutdown_kernel="immediate")
+    client.km = client.create_kernel_manager()
+    client.km.kernel_spec_manager = KernelSpecManager(kernel_dirs=[str(scratch)])
+    with client.setup_kernel(cwd=scratch / "lecturer", stdout=DEVNULL, stderr=DEVNULL):
+        for n, (where, _) in enumerate(steps):
+            client.timeout = math.ceil(seconds) if where else None
+            try:
+                client.execute_cell(notebook.cells[n], n)
+            except (CellTimeoutError, DeadKernelError) as error:
+                what = f"took over {seconds:g} s" if isinstance(error, TimeoutError) else "ended the kernel"
+                if n < len(lecturers):
+                    raise StudyError(f"{where or 'Starting'} {what}, and a check needs it.") from error
+                return [f"{where} {what}"]
+    return []
 
 
-def _execute(source: str, scope: dict[str, Any]) -> bool:
-    """False if the cell can't be parsed."""
-    try:
-        statements = definitions.compiled(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return False
-    for statement in statements:
-        with suppress(Exception, SystemExit):  # an answer then fails on the name that it lacks
-            exec(statement, scope)
-    return True
+def _copy(job: Job, given: Files, scratch: Path) -> None:
+    """The student also has the lecturer's files. Of two with one name, their module counts, and the lecturer's data."""
+    beside = {job.start / place: path for place, path in given.items()}
+    data = {place: path for place, path in beside.items() if place.suffix != ".py"}
+    for name, files in {"lecturer": given, "student": beside | job.files | data}.items():
+        (scratch / name).mkdir()
+        for place, path in files.items():
+            (scratch / name / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, scratch / name / place)
 
 
-if __name__ == "__main__":
-    notebook, sheet, scratch = map(Path, sys.argv[1:4])
-    vars(lib)["open_study"] = None  # so that nothing is trained
-    os.chdir(scratch)
-    with sheet.open("w", encoding="utf-8", buffering=1) as file:
-        for line in verdicts(notebook, json.loads(sys.argv[4])):
-            print(json.dumps(line), file=file)
+def _lecturers_cells(exercises: list[Exercise]) -> Iterator[tuple[str, str]]:
+    """Their notebooks as far as the last check of their own that is needed, and where each cell stands."""
+    for path in dict.fromkeys(each.notebook for each in exercises if each.check):
+        theirs = {each.check.place: each.name for each in exercises if each.notebook == path and each.check}
+        for place, source, _ in (cell for cell in solved_cells(path) if cell.place <= max(theirs)):
+            yield f"{path}, cell {place}", source
+            if place in theirs:
+                yield "", f"{EXAMINER}.keep_check({theirs[place]!r}, {source!r})"

@@ -2,131 +2,126 @@
 
 import json
 import re
-import subprocess
-import sys
-import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from lib import StudyError
-from question_study.course import exercises
+from lib.definitions import NOTEBOOKS, Cell
 from question_study.course.checks import CORRECT
+from question_study.course.examining import MISSING, Files, Job, Marks, better, examine, files_in, try_checks
+from question_study.course.exercises import Exercise, in_notebooks
+from question_study.course.students import SITES, Named, students
 from question_study.runs import notebooks
-
-MISSING, UNNAMED = "Not handed in.", "(unnamed)"
 
 
 class Course(NamedTuple):
+    folder: Path  # the lecturer's
     lessons: list[str]  # the notebooks' names
-    exercises: dict[str, exercises.Exercise]  # those to mark
+    exercises: dict[str, Exercise]  # those to mark
 
     @classmethod
     def of(cls, folder: Path | None, only: str | None, say: Callable[[str], None]) -> "Course":
-        """The study's own, or that of the lecturer's `folder`."""
+        """The study's notebooks, and those of the lecturer's `folder`, which may take their places."""
         if folder and (folder / "notebooks").is_dir():
             folder = folder / "notebooks"
-        paths = sorted(folder.glob("[!.]*.ipynb")) if folder else notebooks.with_pieces()
-        if not paths:
+        own = sorted(folder.glob("[!.]*.ipynb")) if folder else []
+        if folder and not own:
             raise StudyError(f"--notebooks {folder}: it is no folder with notebooks in it.")
+        paths = {path.stem: path for path in [*notebooks.with_pieces(), *own]}
         # A copy of a lesson, such as JupyterLab makes, would set each of its exercises twice.
-        paths = [p for p in paths if not any(p != q and p.stem.startswith(f"{q.stem}-Copy") for q in paths)]
-        asked = [part.strip().removesuffix(".ipynb").zfill(2) for part in only.split(",")] if only else []
-        named = {part: [path for path in paths if part in (path.name[:2], path.stem)] for part in asked}
-        if unknown := [part for part in asked if not named[part]]:
-            raise StudyError(f"--only {unknown[0]}: there is no such notebook.")
-        found = exercises.in_notebooks(sorted({path for each in named.values() for path in each}) or paths)
-        if unchecked := exercises.unchecked(found):
+        lessons = [stem for stem in paths if not any(stem.startswith(f"{other}-Copy") for other in paths)]
+        asked = {part.strip().removesuffix(".ipynb").zfill(2) for part in only.split(",")} if only else set()
+        if unknown := asked - {*lessons, *(lesson[:2] for lesson in lessons)}:
+            raise StudyError(f"--only {min(unknown)}: there is no such notebook.")
+        chosen = [paths[stem] for stem in lessons if not only or asked & {stem, stem[:2]}]
+        found = in_notebooks([p for p in chosen if p not in own]) | in_notebooks(
+            [p for p in chosen if p in own]
+        )
+        if untried := [name for name, each in found.items() if each.check and not each.solution]:
+            say(f"These have no `solution`, so nothing shows that they can be passed: {', '.join(untried)}.")
+        if unchecked := [name for name, each in found.items() if not each.has_check]:
             say(f"These have no cell tagged `check`, and are not marked: {', '.join(unchecked)}.")
         if len(unchecked) == len(found):
             raise StudyError("These notebooks have no coding exercise with a check.")
-        lessons = sorted({path.stem for path in [*paths, *notebooks.with_pieces()]}, key=len, reverse=True)
-        return cls(lessons, {name: each for name, each in found.items() if name not in unchecked})
+        checked = {name: each for name, each in found.items() if each.has_check}
+        return cls(folder or NOTEBOOKS, sorted(lessons, key=len, reverse=True), checked)
 
 
-def grade(folder: Path, course: Course, seconds: float) -> dict[str, tuple[dict[str, str], list[str]]]:
-    """For each student, the verdict on each exercise, and what was wrong with any notebook."""
-    files = [path.relative_to(folder) for path in sorted(folder.rglob("*.[iI][pP][yY][nN][bB]"))]
-    files = [path for path in files if not any(part.startswith((".", "__MACOSX")) for part in path.parts)]
-    if not files:
+def grade(folder: Path, course: Course, seconds: float, say: Callable[[str], None]) -> dict[str, Marks]:
+    files = files_in(folder)
+    returned = {place: _cells(path) for place, path in files.items() if place.suffix.lower() == ".ipynb"}
+    if not returned:
         raise StudyError(f"{folder} is no folder with notebooks in it. Unpack any archives first.")
-    found: dict[str, tuple[dict[str, str], list[str]]] = defaultdict(
-        lambda: (dict.fromkeys(course.exercises, MISSING), [])
+    work = {
+        place: {name for name, each in course.exercises.items() if _is_about(place, cells, each)}
+        for place, cells in returned.items()
+    }
+    owners, jobs = students(work, course.lessons), {}
+    for place in (place for place in work if work[place]):
+        code = [cell for cell in returned[place] if "code" in cell.tags and "solution" not in cell.tags]
+        theirs = [course.exercises[name] for name in sorted(work[place])]
+        jobs[place] = Job(code, theirs, *_folder_of(place, owners, files))
+    folders = {owner.folder for owner in owners.values()}
+    strays = [p for p in files if p.suffix == ".zip" or (p not in returned and folders.isdisjoint(p.parents))]
+    if unmarked := sorted({place.name for place in work if not work[place]} | {*map(str, strays)}):
+        say(f"Nothing marks these: {', '.join(unmarked)}.")
+
+    given = {
+        p: path
+        for p, path in files_in(course.folder).items()
+        if folder.resolve() not in path.resolve().parents
+    }
+    try_checks([each for each in course.exercises.values() if each.check], given, seconds)
+    results = dict(zip(jobs, examine([*jobs.values()], given, seconds), strict=True))
+    marks: dict[str, Marks] = {}
+    for place, cells in returned.items():
+        verdicts, notes = marks.setdefault(owners[place].name, (dict.fromkeys(course.exercises, MISSING), []))
+        found, faults = results.get(place, ({}, [] if place.stem in course.lessons else ["nothing marks it"]))
+        for name, verdict in found.items():
+            faults += [] if verdict == CORRECT else _why_not_run(name, verdict, cells)
+            if MISSING not in (verdicts[name], verdict) and verdicts[name] != verdict:
+                faults.append(f"{name} was handed in twice, and the better answer counts")
+            verdicts[name] = better(verdicts[name], verdict)
+        notes += [f"{place.name}: {fault}" for fault in (faults if cells else ["not a notebook, or empty"])]
+    return dict(sorted(marks.items()))
+
+
+def _cells(path: Path) -> list[Cell]:
+    """Each has its type among its tags. They are read loosely, as editors leave out ids and metadata."""
+    try:
+        return [
+            Cell(n, "".join(cell["source"]), {cell["cell_type"], *cell.get("metadata", {}).get("tags", ())})
+            for n, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
+        ]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
+
+
+def _is_about(place: Path, cells: list[Cell], exercise: Exercise) -> bool:
+    named = re.compile(
+        rf"(\b(def|class) +|\bimport .*\b|\bcheck\(){exercise.name}\b|^{exercise.name} *=", re.M
     )
-    for path, student in students(files, course.lessons).items():
-        (verdicts, notes), (answers, fault) = found[student], _examined(folder / path, course, seconds)
-        notes += [f"{path.name}: {fault}"] if fault else []
-        for name, verdict in answers.items():
-            if verdicts[name] not in (MISSING, verdict):
-                notes.append(f"{name} was handed in twice, and the better answer counts")
-            verdicts[name] = CORRECT if verdicts[name] == CORRECT else verdict
-    return dict(found)
+    return exercise.notebook.stem in place.stem or any(named.search(cell.source) for cell in cells)
 
 
-def students(files: list[Path], lessons: Sequence[str]) -> dict[Path, str]:
-    """Whose each file is. A folder around all of them is no student if it holds folders, or several names."""
-    lesson, depth = re.compile(rf"({'|'.join(map(re.escape, lessons))})(-(?:Copy)?\d+| ?\(\d+\))?", re.I), 0
-    while len({path.parts[depth] for path in files}) == 1 and all(
-        len(path.parts) > depth + 1 for path in files
-    ):
-        inner = [Path(*path.parts[depth + 1 :]) for path in files]
-        are_folders = all(len(path.parts) > 1 and path.parts[0] != "notebooks" for path in inner)
-        names = {_student(path, lesson) for path in inner if lesson.search(path.stem)} - {UNNAMED}
-        if not are_folders and len(names) < 2:
-            break
-        depth += 1
-    found = {path: _student(Path(*path.parts[depth:]), lesson) for path in files}
-    handed_in = Counter(named[1].lower() for path in files if (named := lesson.search(path.stem)))
-    if len({*found.values()}) > 1:
-        unclear = [path for path, name in found.items() if name == UNNAMED]
-    else:  # one student who handed in twice, or a class whose files have no names
-        unclear = [
-            path for path in files if (named := lesson.search(path.stem)) and handed_in[named[1].lower()] > 1
-        ]
-    if unclear:
-        raise StudyError(
-            f"Whose work {unclear[0]} is can't be told. Put each student's notebooks in a folder with their name, or "
-            "name the files as in ada_02_knn.ipynb."
-        )
-    return found
+def _folder_of(place: Path, owners: dict[Path, Named], files: Files) -> tuple[Files, Path]:
+    """The files around a notebook, less other students' notebooks, and its own folder among them."""
+    owner = owners[place]
+    root = owner.folder or place.parent
+    theirs = (each for each in files if root in each.parents and owners.get(each, owner).name == owner.name)
+    found = {each.relative_to(root): files[each] for each in theirs}
+    # `ada_words.py` is also there as `words.py`, which is what Ada's notebook imports.
+    for each in [each for each in found if each.suffix and f"_{owner.name}_" in f"_{each.name}"]:
+        found[each.parent / SITES.sub("", each.name).removeprefix(f"{owner.name}_")] = found[each]
+    return found, place.parent.relative_to(root)
 
 
-def _student(path: Path, lesson: re.Pattern) -> str:
-    """The name of the student's folder, or else the file's without the lesson's and a course site's numbers."""
-    if len(path.parts) > 1 and path.parts[0] != "notebooks":
-        return path.parts[0]
-    if from_a_site := re.match(r"([^_]+)_(?:LATE_)?(\d{3,})_\d{3,}_", path.stem):  # name, user and file
-        return f"{from_a_site[1]}_{from_a_site[2]}"
-    return lesson.sub("", path.stem).strip(" -_.") or UNNAMED
-
-
-def _examined(path: Path, course: Course, seconds: float) -> tuple[dict[str, str], str]:
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        sheet, fault = Path(scratch, ".verdicts"), ""
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "question_study.course.examining",
-            str(path.resolve()),
-            str(sheet),
-            scratch,
-            json.dumps(course.exercises),
-        ]
-        quiet = subprocess.DEVNULL
-        with psutil.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as process:
-            try:
-                fault = "its code ended the process" if process.wait(seconds) else ""
-            except psutil.TimeoutExpired:
-                fault = f"stopped after {seconds:g} s"
-            finally:
-                with suppress(psutil.Error):
-                    for member in [*process.children(recursive=True), process]:
-                        member.kill()
-        lines = sheet.read_text(encoding="utf-8").splitlines() if sheet.exists() else []
-    verdicts = dict(map(json.loads, lines))
-    return verdicts, verdicts.pop("", fault)
+def _why_not_run(name: str, verdict: str, cells: list[Cell]) -> list[str]:
+    places = [cell for cell in cells if re.search(rf"\b(def|class) +{name} *[(:]", cell.source)]
+    notes = [
+        f"{name} is in cell {cell.place}, which isn't code" for cell in places if "code" not in cell.tags
+    ]
+    if not notes and verdict == MISSING:
+        return [f"the cell of {name} has a syntax error, or fails" if places else f"{name} is never defined"]
+    return notes
