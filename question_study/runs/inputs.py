@@ -362,6 +362,8 @@ def study_of(
     received: list[Layer] = [Folder(imported)] if imported.is_dir() else []
     if run.is_published:
         received.append(packing.Published(records_of(run.name)))
+        if run.name == "thorough":  # a piece may show a result of the lessons
+            received.append(packing.Published(records_of("reference")))
     local = Folder(run.workspace / "data" / "cache")
     store = Store(
         local, device, partial(precision_on, device), packages.PACKAGES, received, StepReporter(), on_use
