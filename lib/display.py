@@ -23,7 +23,11 @@ def configure() -> None:
 
 
 def _table(table: pd.DataFrame) -> str:
-    return table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30)
+    """To fit the window, a column's name may wrap after an underscore, and many columns get smaller type."""
+    page = table.to_html(na_rep="–", notebook=True, max_rows=100, max_cols=30)
+    if len(table.columns) > 10:
+        page = page.replace("<table ", '<table style="font-size: 11px" ')
+    return re.sub(r"<th\b[^>]*>[^<]*", lambda name: name[0].replace("_", "_<wbr>"), page)
 
 
 def _number(value: float) -> str:
@@ -72,7 +76,8 @@ def compare(first: str, second: str, difference: Estimate) -> str:
 def with_model(label: str, model: str) -> str:
     """A name such as `bert` means another model under each profile, so a figure gives the model's first words too."""
     short, _, rest = model.partition(", ")
-    short += " and more" * bool(re.search(r"\b(with|re-ranked)\b", rest))
+    if re.search(r"\b(with|re-ranked)\b", rest):
+        short += " and more"
     return label if short.lower().replace("-", "") in ("", label) else f"{label}: {short}"
 
 
