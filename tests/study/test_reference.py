@@ -60,6 +60,15 @@ def test_a_figure_that_the_prior_would_meet_is_not_informative():
     assert figures["knn-1", "test F1"] and figures["tfidf"].all()
 
 
+def test_the_readme_shows_what_tag_really_answers(tmp_path):
+    readme = (CHECKOUT / "README.md").read_text(encoding="utf-8")
+    question, shown = re.search(r'\$ ./run_all.sh tag "(.*)"\n.*\n1 +\1 +(.*)', readme).groups()
+    answers = {each["tag"]: each["probability"] for each in lib.load_tagger(workspace=tmp_path).tag(question)}
+    assert {tag: float(value) for tag, value in map(str.split, shown.split("  "))} == pytest.approx(
+        answers, abs=0.006
+    )
+
+
 def test_the_readme_is_short():
     assert len((CHECKOUT / "README.md").read_text(encoding="utf-8")) < 10_000
 
