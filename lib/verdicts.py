@@ -56,7 +56,7 @@ def _beside(fair: pd.Series, value: float, low: float, high: float) -> str:
     sentence = f"The short run above gives {value:+.3f} ({low:+.3f} to {high:+.3f})."
     if fair["verdict"] == "open" and (low > 0 or high < 0):
         return f"{sentence} That looks decisive, but only the fair test counts, and it leaves the claim open."
-    if value * fair["difference"] < 0:
+    if fair["verdict"] != "open" and value * fair["difference"] < 0:
         return f"{sentence} That leans the other way from the fair test, which is the one that counts."
     return sentence
 
