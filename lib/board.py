@@ -289,9 +289,8 @@ class Board:
         original, asked = self._labelled(now.name).get(now.name), asked_precision()
         if asked and original and original.precision not in (None, asked):
             now.settings["precision"] = [asked, ""]
-        is_once = any(
-            each.endswith(ONCE) for each in (*now.keys, *now.code.values())
-        )  # so it replaces the last
+        # A result that can't be cached takes the place of the last such one.
+        is_once = any(each.endswith(ONCE) for each in (*now.keys, *now.code.values()))
         return replace(
             now, id=f"{now.name} {ONCE if is_once else plain_digest(now.keys, now.code, asked)[:8]}"
         )

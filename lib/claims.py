@@ -56,7 +56,7 @@ class Claims:
         protocol: str,
         comparison: str,
         difference: Estimate,
-        evidence: str = "",
+        evidence: str,
         caveat: str = "",
     ) -> dict[str, Any]:
         """A comparison that supports a claim's answer, and gets no verdict."""

@@ -33,9 +33,8 @@ KNN_VALIDATION = pd.DataFrame.from_dict(
     columns=TAGGING.columns,
 )
 
-RECALL_AT_5 = (
-    TAGGING["their recall"].filter(regex="^(?!knn)").replace(0.6732, 0.6548)
-)  # dense-2048, on test data
+# Here `dense-2048` has its test score.
+RECALL_AT_5 = TAGGING["their recall"].filter(regex="^(?!knn)").replace(0.6732, 0.6548)
 
 # `sbert-finetuned` is from the author's public notebook; the report gives no figure for it.
 MATCHING = pd.DataFrame.from_dict(

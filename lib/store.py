@@ -35,9 +35,8 @@ class NotStored(Exception):
 @dataclass(frozen=True)
 class Entry:
     folder: Path
-    metadata: dict[
-        str, Any
-    ]  # its key, what made it, its seconds, its files' checksums, and what the step returned
+    # Its key, what made it, its seconds, its files' checksums, and what the step returned.
+    metadata: dict[str, Any]
 
     @property
     def has_weights(self) -> bool:
@@ -82,9 +81,7 @@ class Store:
 
     local: Folder
     device: str = "cpu"
-    precision: Callable[[], str] = lambda: (
-        asked_precision() or "auto"
-    )  # that in which large networks compute now
+    precision: Callable[[], str] = lambda: asked_precision() or "auto"  # of large networks
     packages: Mapping[str, code.Package] = field(default_factory=dict)  # beside `lib`, by their names
     received: Sequence[Layer] = ()
     on_progress: Callable[[str, int, int], None] = lambda step, done, total: None

@@ -17,13 +17,13 @@ UNTOUCHED = re.compile(r"def [^\n]*:\s+raise NotImplementedError\s*")
 SOLVED = re.compile(r"(^ {1,4}|\): )return (?!None)\S", re.M)
 UNSOLVED = re.compile(r"(^ {1,4}|^def .*: )raise NotImplementedError", re.M)
 WRITTEN_ANSWER = r"<summary>Answer</summary>|# *BEGIN SOLUTION|\*Your answer:\*\s*\w"
+IMPORT = "    question-study cache import FILE    # only if you were given a finished run\n"
 README = """\
 # question-study: student edition
 
 Install question-study as your lecturer describes. Then, in this folder:
 
-    question-study cache import FILE    # only if you were given a finished run
-    question-study lab
+{start}    question-study lab
 
 Work through `notebooks/` in order, each from top to bottom. If they open on the study's published results, the first
 start downloads about 200 MB of data. With no finished run, they use the small model-written sample.
@@ -73,7 +73,7 @@ def write_edition(folder: Path, workspace: Path, run: str | None = None) -> list
             raise each.fault("its stub looks solved. Put the stub back, or mark what is left with TODO.")
     try_checks([each for each in touched if each.has_check], beside, 600)
     for name, text in {
-        "README.md": README,
+        "README.md": README.format(start="" if run == "reference" else IMPORT),
         **({f"results/{LAST_RUN}": f"{run}\n"} if run == "reference" else {}),
         COURSE_MARKER: "This folder is a question-study workspace.\n",
     }.items():

@@ -57,9 +57,8 @@ def replay(
         )
         study = study_of(scratch)
         study.store.received, study.step = study_of(run).store.received, step
-        ends = (
-            (Unknown,) if may_compute else (Unknown, StudyError)
-        )  # such as a model that can't be downloaded
+        # A StudyError may be a model that can't be downloaded.
+        ends = (Unknown,) if may_compute else (Unknown, StudyError)
         with suppress(*ends), capture_output():
             definitions.execute(notebook.name[:2], cells, study, runs_methods=True)
     finally:

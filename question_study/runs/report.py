@@ -25,16 +25,23 @@ LEFT_OUT = {"colab", "solution", "answer", "check"}  # it is for projecting
 # The page's one script. Its policy names this by its hash, so nothing in a notebook's output can run.
 ENLARGE = """
 const dialog = document.querySelector("dialog");
+let place = null;
 for (const button of document.querySelectorAll("button.figure")) {
   button.onclick = () => {
     dialog.querySelector("div").replaceChildren(button.firstChild.cloneNode());
-    dialog.showModal();
+    place = scrollY;
     history.pushState("enlarged", "");
+    dialog.showModal();
   };
 }
 dialog.onclick = () => dialog.close();
 dialog.onclose = () => history.state === "enlarged" && history.back();
-window.onpopstate = () => dialog.close();
+window.onpopstate = () => {
+  const before = place;  // going back may jump to the address's anchor instead
+  if (before !== null) requestAnimationFrame(() => scrollTo(0, before));
+  place = null;
+  dialog.close();
+};
 """
 PUBLISHED = "*This run did not execute this notebook. It is shown as published, on the real data.*"
 WITHHELD = "*This output quotes the data, and is left out. `question-study run` fills it in.*"

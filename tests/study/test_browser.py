@@ -164,8 +164,9 @@ def test_the_report_reads_on_any_screen(page, workspace, width, scheme):
     page.wait_for_timeout(200)
     keep(page, f"enlarged-{width}-{scheme}")
     page.keyboard.press("Escape")
-    assert not enlarged.is_visible() and figure.bounding_box() == before
     page.wait_for_function("() => history.state === null")
+    playwright.expect(figure).to_be_in_viewport()
+    assert not enlarged.is_visible() and figure.bounding_box() == before
     figure.click()
     page.go_back()
     playwright.expect(enlarged).to_be_hidden()

@@ -82,7 +82,8 @@ def test_every_score_interval_and_sweep_is_the_runs_and_nothing_is_computed(
             ]
             assert first.rows == second.rows and mrr[0] == mrr[1]
     executed("02", theirs, "my-svm")
-    assert computed == ["derived vectors, tagging", "embeddings"]  # the lesson shows some words' neighbours
+    # The lessons show some words' neighbours and weights.
+    assert {*computed} == {"derived vectors, matching", "derived vectors, tagging", "embeddings"}
 
 
 def test_an_edit_is_computed_and_stands_beside_the_published_result(elsewhere, computed):

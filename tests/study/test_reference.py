@@ -89,7 +89,7 @@ def test_the_code_that_computes_is_accepted():
 
 
 @pytest.mark.parametrize(
-    ("name", "numbers"), [("reference", "01 02 03 05 06 08 10"), ("thorough", "11 12 13 14")]
+    ("name", "numbers"), [("reference", "01 02 03 04 05 06 08 10"), ("thorough", "11 12 13 14")]
 )
 def test_every_published_record_is_served_and_they_are_small(name, numbers):
     index, layer = packing.read_index(folder := records_of(name)), packing.Published(folder)
