@@ -54,7 +54,7 @@ def accept(checkout: Path, workspace: Path, data: Path | None) -> None:
         print(f"Running the sample as of {commit}, and as the checkout now stands.", flush=True)
         before = _run_sample(Path(scratch, "source"), Path(scratch, "before"))
         after = _run_sample(checkout, Path(scratch, "after"))
-    renamed = {}
+    renamed: dict[str, str] = {}
     for run in SAMPLE_RUNS:  # apart, as the two may have steps of one name at different sizes
         renamed |= same_steps(before[run], after[run])
     accept_code(checkout, keep_earlier=True)
