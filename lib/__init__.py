@@ -20,7 +20,7 @@ class TooLittleData(StudyError):
 
 _NAMES = {
     "lib": "claims plots reported text training verdicts",
-    "lib.data": "Pairs Questions WordVectors clean count_words take_corpus",
+    "lib.data": "Pairs Questions WordVectors clean count_words",
     "lib.display": "compare duration say show_source",
     "lib.encoders": "PADDING Pretrained padded quieten read",
     "lib.markup": "plain_text",

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from lib.board import Board
 from lib.display import compare, duration, say, with_model
 from lib.method import model_of, parts
 from lib.records import Result
-from lib.stats import Estimate, intervals
+from lib.stats import Estimate
 from lib.variants import ORIGINAL, name_in
 
 QUICK = 30  # seconds of training that nobody needs to be told about
@@ -108,16 +107,6 @@ class Scoreboard(Board):
         return pd.Series(
             dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
         )
-
-    def learning_curves(self, *names: str, sizes: Sequence[int]) -> dict[tuple[str, int], Estimate]:
-        """Each tagger's validation recall after training on so many questions, by its label and that number."""
-        curves = {}
-        for name, size in product(names, sizes):
-            trial = self.trial(name, self.method(name), size=size)
-            curves[self.label_of(name), size] = self.estimate([trial], "validation")
-        rows = intervals(curves, "method", "n_train", score="recall_at_5")
-        self.record("learning_curves", rows.assign(split="validation"))
-        return curves
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""

@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from tabulate import tabulate
 
-from lib import Estimate, StudyError, metrics, plots, protocols, ratio, tidy
+from lib import Estimate, StudyError, mean, metrics, plots, protocols, ratio, tidy
 from lib.matching.board import MatchingBoard
 from lib.records import Result
 from lib.scoreboard import Scoreboard
@@ -57,18 +57,16 @@ def table(
 
 def _of_tagger(board: TaggingBoard, results: list[Result], split: str, score: str) -> Estimate:
     labels = board.inputs.questions[split].labels
+    name = results[0].label
+    if score == "bce":
+        return mean(np.array([board.losses(result, split) for result in results]), name=name)
+    if score == "precision_at_1":
+        first = [board.items(result, split, partial(metrics.top_tags, k=1)) for result in results]
+        return mean(np.array(first), name=name)
     true, offered = labels.sum(axis=1), np.minimum(metrics.TOP, [labels.shape[1]])
-    hits = np.array([board.items(result, split) for result in results])
-    first = [board.items(result, split, partial(metrics.top_tags, k=1)) for result in results]
-    fractions = {
-        "recall_at_5": (hits, true),
-        "precision_at_5": (hits, offered),
-        "f1_at_5": (2 * hits, offered + true),
-        "precision_at_1": (np.array(first), np.ones(1)),
-        "bce": (np.array([board.losses(result, split) for result in results]), np.ones(1)),
-    }
-    if score in fractions:
-        return ratio(*fractions[score], name=results[0].label)
+    totals = {"recall_at_5": true, "precision_at_5": offered, "f1_at_5": (offered + true) / 2}
+    if score in totals:
+        return ratio(np.array([board.items(result, split) for result in results]), totals[score], name=name)
     return _mean(results, score, split=split)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from lib import StudyError, definitions, records, storage
 from lib.matching import detection
-from lib.stats import Estimate, ratio
+from lib.stats import Estimate, mean, ratio
 from lib.study import Study
 from lib.tagging import metrics
 from question_study.files.readers.hints import checked_hints
@@ -120,7 +120,7 @@ def _tagging_scores(study: Study) -> pd.DataFrame:
         chosen = given >= metrics.best_threshold(tagging.probabilities(name), tagging.validation.labels)
         rows[name] = _with_intervals(
             len(labels),
-            precision_at_1=ratio((metrics.top_tags(given, 1) & labels).sum(1), np.ones(1)),
+            precision_at_1=mean((metrics.top_tags(given, 1) & labels).sum(1)),
             recall_at_5=ratio((metrics.top_tags(given) & labels).sum(1), labels.sum(1)),
             f1_at_threshold=ratio(2 * (chosen & labels).sum(1), chosen.sum(1) + labels.sum(1)),
         )
