@@ -10,6 +10,7 @@ from question_study.files.readers import (
     inspect_file,
     is_dump,
     read_corpus,
+    read_entries,
     read_pairs,
     read_questions,
     source_files,
@@ -95,6 +96,24 @@ def test_a_dumps_planted_question_is_no_question(save):
 def test_a_corpus_is_the_distinct_second_questions_and_needs_no_labels(save):
     assert read_corpus(save("a.tsv", HEADER + "0\t1\t8\tA?\tB?\t0\n1\t3\t9\tC?\t B?\t0\n")) == [("8", "B?")]
     assert read_corpus(save("b.csv", "question1,question2\nA,B\nC,B\nD,E\n")) == [("1", "B"), ("3", "E")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "body"),
+    [
+        ("a.csv", "title,body\nB?,<p>How?</p>\n", "How?"),
+        ("a.csv", "title,tags\nB?,x\n", ""),
+        ("a.csv", "question1,question2,description\nA?,B?,How?\n", ""),
+        ("a.txt", "B?\n", ""),
+    ],
+)
+def test_bodies_are_read_where_the_file_has_them_unless_the_caller_decides(save, name, text, body):
+    path = save(name, text)
+    assert read_entries(path, Counter(), None) == [("1", "B?", body)]
+    assert read_entries(path, Counter(), False) == [("1", "B?", "")]
+    if not body:
+        with pytest.raises(StudyError, match=r"no bodies|no body column"):
+            read_entries(path, Counter(), True)
 
 
 def test_a_member_of_an_archive_can_be_named(save):

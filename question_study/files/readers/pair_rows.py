@@ -35,11 +35,18 @@ class Entry(NamedTuple):
         return f"{self.title} {self.body}" if self.body else self.title
 
 
-def read_entries(path: Path, dropped: Counter[str], bodies: bool) -> list[Entry]:
-    """What `read_corpus` gives, and with `bodies` the start of each question's body, as plain text."""
+def read_entries(path: Path, dropped: Counter[str], bodies: bool | None) -> list[Entry]:
+    """What `read_corpus` gives, and with `bodies` the start of each question's body, as plain text.
+
+    If `bodies` is None, they are read where the file has a column for them.
+    """
+    table = open_table(path, Counter())
+    only_lines = table.holds_pairs() or is_list(table)
+    if bodies is None:
+        bodies = table.has("body") and not only_lines
     if not bodies:
         return [Entry(*pair) for pair in read_corpus(path, dropped)]
-    if (table := open_table(path, Counter())).holds_pairs() or is_list(table):
+    if only_lines:
         raise StudyError(f"--bodies: {path} has no bodies, only a line of text for each question.")
     table.require("body")
     rows = read_questions(path, dropped, need_tags=False)
