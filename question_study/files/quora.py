@@ -15,9 +15,9 @@ JUDGEMENTS = Path(__file__).with_name("judgements.csv")
 def report_pairs(path: Path) -> pd.DataFrame:
     """The two questions of each row that the matching report took a query from."""
     wanted = set(REPORT_QUERIES.read_text(encoding="utf-8").split())
-    rows = (row for row in open_table(path, Counter()).records if str(row.get("id")) in wanted)
+    rows = (row for row in open_table(path, Counter()).records if row["id"] in wanted)
     columns = ["question1", "question2"]
-    return pd.DataFrame([[fold(str(row[column])) for column in columns] for row in rows], columns=columns)
+    return pd.DataFrame([[fold(row[column]) for column in columns] for row in rows], columns=columns)
 
 
 def judgements(texts: dict[int, str]) -> dict[tuple[str, str], bool]:

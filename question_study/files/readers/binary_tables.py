@@ -25,23 +25,23 @@ def parquet_rows(path: Path) -> Iterator[Sequence[Any]]:
         header = file.schema_arrow.names
         used = [header[n] for places in find_columns(header).values() for n in places]
         tags = [header[n] for n in find_columns(header).get("tags", ())]
-        classes = _class_names(file.schema_arrow.metadata, tags) if len(tags) == 1 else {}
+        classes = _class_names(file.schema_arrow.metadata, tags[0]) if len(tags) == 1 else None
         yield header
         for batch in file.iter_batches(batch_size=64, columns=used, use_threads=False):
             for record in batch.to_pylist():
-                record |= {name: _named(record[name], names) for name, names in classes.items()}
-                yield _checked(path, [record.get(name) for name in header])
+                if classes:
+                    record[tags[0]] = _named(record[tags[0]], classes)
+                limits.check_fields(path, record.values())
+                yield [record.get(name) for name in header]
 
 
-def _class_names(metadata: dict | None, columns: list[str]) -> dict[str, list[str]]:
+def _class_names(metadata: dict | None, column: str) -> list[str] | None:
     """The hub stores a label as a number, and the names beside the schema."""
     features = json.loads((metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    found = {}
-    for column in columns:
-        match features.get(column):
-            case {"names": names} | {"feature": {"names": names}} | [{"names": names}]:
-                found[column] = names
-    return found
+    match features.get(column):
+        case {"names": names} | {"feature": {"names": names}} | [{"names": names}]:
+            return names
+    return None
 
 
 def _named(label: Any, names: list[str]) -> list[str] | None:
@@ -82,7 +82,8 @@ def _sheet_rows(path: Path, values: Any, formulas: Any) -> Iterator[Sequence[Any
         sheet.reset_dimensions()  # some writers declare too small a range
     for saved, typed in zip(values.values, formulas.values, strict=True):
         cells = [formula if value is None else value for value, formula in zip(saved, typed, strict=True)]
-        yield _checked(path, [unescape(cell) if isinstance(cell, str) else cell for cell in cells])
+        limits.check_fields(path, cells)
+        yield [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _from_header(rows: Iterator[Sequence[Any]]) -> tuple[Sequence[Any], Iterator[Sequence[Any]]]:
@@ -91,9 +92,3 @@ def _from_header(rows: Iterator[Sequence[Any]]) -> tuple[Sequence[Any], Iterator
     # Cells to the right of the header are notes: in a sheet, nothing can have shifted.
     width = named_width(header)
     return header[:width], (row[:width] for row in chain(top[top.index(header) + 1 :], rows))
-
-
-def _checked(path: Path, row: list[Any]) -> list[Any]:
-    if any(isinstance(cell, (str, bytes)) and len(cell) > limits.FIELD for cell in row):
-        raise limits.too_long(path)
-    return row

@@ -22,7 +22,7 @@ REMEDY = "Name its encoding, as in --encoding cp1251. Or save it as UTF-8."
 
 
 def encoding_of(path: Path) -> str:
-    return [encoding for encoding, _ in _decoded(path)][-1]
+    return next((encoding for encoding, _ in _decoded(path) if encoding != "ascii"), "ascii")
 
 
 def text_blocks(path: Path) -> Iterator[str]:

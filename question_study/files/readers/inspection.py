@@ -15,7 +15,7 @@ from .decoding import encoding_of
 from .dump import is_dump, links_file
 from .locating import file_format, locate
 from .pair_rows import Pair, read_pairs
-from .question_rows import EMPTY_LIST, Question, is_list, read_questions
+from .question_rows import EMPTY_LIST, Question, read_questions
 from .tables import open_table
 from .tags import NoTags, tags_file
 from .vectors import looks_like_vectors, read_vectors
@@ -24,13 +24,13 @@ from .vectors import looks_like_vectors, read_vectors
 def inspect_file(path: Path, head: int) -> dict[str, Any]:
     """The file's kind and encoding, its counts of usable and dropped rows, and its first records."""
     dropped, head, file = Counter[str](), min(max(head, 0), sys.maxsize), locate(path)[0]
-    if looks_like_vectors(path):
+    if looks_like_vectors(file):
         words = iter(read_vectors(path, dropped)[0])
         found = _summary("vectors", words, head, dropped, lambda word: {"word": word})
-    elif (table := open_table(path, Counter())).holds_pairs() and not is_list(table):
+    elif open_table(path, Counter()).holds_pairs():
         found = _summary("pairs", read_pairs(path, dropped), head, dropped, Pair._asdict)
     else:
-        need_tags = not is_list(table) and _has_tags(path)
+        need_tags = _has_tags(path)
         found = _summary(
             "questions", read_questions(path, dropped, need_tags=need_tags), head, dropped, _shown
         )

@@ -146,15 +146,15 @@ def _unescaped(item: Any, is_on_a_page: bool = False) -> Any:
 
 
 def _values(path: Path) -> Iterator[Any]:
-    decode, text, lines = json.JSONDecoder(strict=False).raw_decode, "", 0
-    blocks, wanted = text_blocks(path), 0
-    for block in chain(blocks, [None]):
-        text, at = text + (block or ""), 0
+    """Each value as soon as it is whole, so that JSON Lines is streamed."""
+    decode, text, lines, wanted = json.JSONDecoder(strict=False).raw_decode, "", 0, 0
+    for block in chain(text_blocks(path), [None]):
+        text += block or ""
         limits.check_in_memory(path, len(text))
-        if len(text) > limits.FIELD:  # one large document, which is parsed only once it is whole
-            text, block = _whole(path, text, blocks), None
-        elif block is not None and len(text) < wanted:
+        # A long value isn't parsed again at every block, and one large document only at the end.
+        if block is not None and (len(text) < wanted or wanted > limits.FIELD):
             continue
+        at = 0
         while (at := GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             try:
                 value, at = decode(text, at)
@@ -172,15 +172,7 @@ def _values(path: Path) -> Iterator[Any]:
                 ) from error
             yield _checked(path, value, 1)
         text, lines = text[at:], lines + text.count("\n", 0, at)
-        wanted = 3 * len(text)  # so that a long value isn't parsed again at every block
-
-
-def _whole(path: Path, start: str, blocks: Iterator[str]) -> str:
-    parts, size = [start], len(start)
-    for block in blocks:
-        parts.append(block)
-        limits.check_in_memory(path, size := size + len(block))
-    return "".join(parts)
+        wanted = 3 * len(text)
 
 
 def _checked(path: Path, value: Any, depth: int) -> Any:

@@ -1,5 +1,6 @@
 """Bounds on what a file may ask of the machine, all well above real use."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from lib import StudyError
@@ -19,6 +20,11 @@ def too_long(path: Path) -> StudyError:
 
 def too_deep(path: Path) -> StudyError:
     return StudyError(f"{path}: nesting is over the limit of {NESTING} levels.")
+
+
+def check_fields(path: Path, cells: Iterable[object]) -> None:
+    if any(isinstance(cell, (str, bytes)) and len(cell) > FIELD for cell in cells):
+        raise too_long(path)
 
 
 def check_unpacked(path: Path, unpacked: int, packed: int) -> None:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from lib import StudyError
 from lib.markup import fold, plain_text
 
 from .columns import cell_flag, cell_id, cell_text
 from .dump import duplicate_links, is_dump
-from .question_rows import is_list, read_questions
+from .question_rows import to_answer
 from .tables import Record, Table, nonempty, open_table
 
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e-?\d+)?", re.I)
@@ -36,28 +35,31 @@ class Entry(NamedTuple):
 
 
 def read_entries(path: Path, dropped: Counter[str], bodies: bool | None) -> list[Entry]:
-    """What `read_corpus` gives, and with `bodies` the start of each question's body, as plain text.
+    """Each distinct `question2` of a pairs file, or each question of any other.
 
-    If `bodies` is None, they are read where the file has a column for them.
+    With `bodies`, the start of each body comes too, as plain text. With None, it does where the file has bodies.
     """
-    table = open_table(path, Counter())
-    only_lines = table.holds_pairs() or is_list(table)
-    if bodies is None:
-        bodies = table.has("body") and not only_lines
-    if not bodies:
-        return [Entry(*pair) for pair in read_corpus(path, dropped)]
-    if only_lines:
-        raise StudyError(f"--bodies: {path} has no bodies, only a line of text for each question.")
-    table.require("body")
-    rows = read_questions(path, dropped, need_tags=False)
-    return [Entry(row.id, row.title, fold(plain_text(row.body))[:BODY_CHARACTERS]) for row in rows]
+    table = open_table(path, dropped)
+    if bodies and (table.holds_pairs() or not table.has("body")):
+        raise table.refusal("it has no bodies, only a line of text for each question", "body")
+    if table.holds_pairs():
+        entries = _second_questions(table, dropped)
+    else:
+        entries = (
+            Entry(row.id, row.title, "" if bodies is False else plain_text(row.body)[:BODY_CHARACTERS])
+            for row in to_answer(table, dropped)
+        )
+    return list(nonempty(path, entries, "questions", dropped))
+
+
+def read_corpus(path: Path) -> list[tuple[str, str]]:
+    """The id and title of each entry."""
+    return [(entry.id, entry.title) for entry in read_entries(path, Counter(), bodies=False)]
 
 
 def names_its_rows(path: Path) -> bool:
     """Whether its ids are the file's own, and not row numbers, which mean nothing in another file."""
-    return not is_list(table := open_table(path, Counter())) and any(
-        map(table.has, ("id", "shown_id", "qid2"))
-    )
+    return any(map(open_table(path, Counter()).has, ("id", "shown_id", "qid2")))
 
 
 def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair]:
@@ -69,43 +71,37 @@ def read_pairs(path: Path, dropped: Counter[str] | None = None) -> Iterator[Pair
         yield from nonempty(path, _labelled(open_table(path, dropped), dropped), "pairs", dropped)
 
 
-def read_corpus(path: Path, dropped: Counter[str] | None = None) -> list[tuple[str, str]]:
-    """The id and text of each distinct `question2` of a pairs file, or of each title of any other."""
-    dropped = Counter() if dropped is None else dropped
-    table = open_table(path, in_table := Counter[str]())
-    if is_list(table) or not table.holds_pairs():
-        return [(question.id, question.title) for question in read_questions(path, dropped, need_tags=False)]
-    ids: dict[str, str] = {}
-    for number, record in enumerate(_flat_records(table, "question2"), 1):
-        if text := fold(cell_text(record.get("question2"))):
-            ids.setdefault(text, cell_id(record.get("qid2")) or str(number))
-        else:
-            dropped["empty question"] += 1
-    dropped.update(in_table)
-    return list(nonempty(path, ((key, text) for text, key in ids.items()), "questions", dropped))
-
-
 def read_qids(path: Path, texts: set[str]) -> dict[str, str]:
     """The first `qid` of each of these questions. The file is read only until all have been met."""
     found: dict[str, str] = {}
-    for record in (
-        () if is_dump(path) else _flat_records(open_table(path, Counter()), "question1", "question2")
-    ):
+    if is_dump(path):
+        return found
+    for record in _flat_records(open_table(path, Counter()), "question1", "question2"):
         for side in "12":
-            if (text := fold(cell_text(record.get(f"question{side}")))) in texts:
-                found.setdefault(text, cell_id(record.get(f"qid{side}")))
+            if (text := fold(record[f"question{side}"])) in texts:
+                found.setdefault(text, cell_id(record[f"qid{side}"]))
         if len(found) == len(texts):
             break
     return found
+
+
+def _second_questions(table: Table, dropped: Counter[str]) -> Iterator[Entry]:
+    seen: set[str] = set()
+    for number, record in enumerate(_flat_records(table, "question2"), 1):
+        if not (text := fold(record["question2"])):
+            dropped["empty question"] += 1
+        elif text not in seen:
+            seen.add(text)
+            yield Entry(cell_id(record["qid2"]) or str(number), text)
 
 
 def _labelled(table: Table, dropped: Counter[str]) -> Iterator[Pair]:
     seen: set[int] = set()
     grades: list[str] = []
     for record in _flat_records(table, "question1", "question2", "is_duplicate"):
-        first, second = fold(cell_text(record.get("question1"))), fold(cell_text(record.get("question2")))
-        label = cell_flag(cell := cell_text(record.get("is_duplicate")).strip())
-        content = hash((cell_id(record.get("id")), first, second, label))
+        first, second = fold(record["question1"]), fold(record["question2"])
+        label = cell_flag(cell := record["is_duplicate"].strip())
+        content = hash((cell_id(record["id"]), first, second, label))
         if not (first and second):
             dropped["empty question"] += 1
         elif label is None:
@@ -134,12 +130,14 @@ def _flat_records(table: Table, *columns: str) -> Iterator[Record]:
 
 def _unnested(record: Record) -> Record:
     """The hub's layout: `{"questions": {"id": [1, 2], "text": ["a", "b"]}}`."""
-    match record.get("questions"):
+    match record["questions"]:
         case {"id": [one, two], "text": [first, second]}:
-            return record | {"question1": first, "question2": second, "qid1": one, "qid2": two}
+            cells = {"question1": first, "question2": second, "qid1": one, "qid2": two}
         case {"text": [first, second]} | [first, second]:
-            return record | {"question1": first, "question2": second}
-    return record
+            cells = {"question1": first, "question2": second}
+        case _:
+            return record
+    return record | {role: cell_text(cell) for role, cell in cells.items()}
 
 
 def _linked(path: Path, dropped: Counter[str]) -> Iterator[Pair]:

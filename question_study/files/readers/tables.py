@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,27 +10,30 @@ from typing import Any, NamedTuple
 from lib import StudyError
 
 from .binary_tables import parquet_rows, workbook_rows
-from .columns import cell_text, find_columns, named_width, positions
+from .columns import NAMES, cell_text, find_columns, header_score, named_width, positions
+from .decoding import text_lines
 from .delimited import delimited_rows
 from .dump import dump_questions
 from .hints import hints
 from .json_records import json_records
-from .locating import file_format, locate
+from .locating import file_format, is_txt, locate
 
-Record = dict[str, Any]  # by role; `tags` holds a (name, cell) for each of its columns, and `row` its number
+Record = dict[str, Any]  # text by role; `tags` holds a (name, cell) for each column, and `row` a number
+EMPTY: Record = dict.fromkeys(NAMES, "") | {"tags": ()}
 GRIDS = {"text": delimited_rows, "xlsx": workbook_rows, "parquet": parquet_rows}
 
 
 class Table(NamedTuple):
     path: Path
     header: Sequence[Any]
+    columns: dict[str, list[int]]  # their places in the header, by role
     records: Iterator[Record]
 
     def has(self, *roles: str) -> bool:
-        return set(roles) <= find_columns(self.header).keys()
+        return set(roles) <= self.columns.keys()
 
     def names(self, role: str) -> list[str]:
-        return [cell_text(self.header[n]).strip() for n in find_columns(self.header).get(role, ())]
+        return [cell_text(self.header[n]).strip() for n in self.columns.get(role, ())]
 
     def holds_pairs(self) -> bool:
         some = sum(map(self.has, ("question1", "question2", "questions")))
@@ -45,21 +49,24 @@ class Table(NamedTuple):
 
 
 def open_table(path: Path, dropped: Counter[str]) -> Table:
-    files = locate(path)
-    kind = file_format(files[0])
+    """A .txt file is a table of titles, one a line, unless it has a header, as Excel's "Unicode Text" does."""
+    file, *more_pages = locate(path)
+    kind = file_format(file)
     if kind in ("xml", "json"):
-        objects = dump_questions(files[0]) if kind == "xml" else json_records(files, dropped)
+        objects = dump_questions(file) if kind == "xml" else json_records([file, *more_pages], dropped)
         top = list(islice(objects, 100))
-        keys = (key for item in top if isinstance(item, dict) for key in item)
-        header = list(dict.fromkeys(chain(["Id", "Title", "Body", "Tags"] * (kind == "xml"), keys)))
-        return Table(
-            files[0] if len(files) == 1 else path, header, _from_objects(chain(top, objects), dropped)
-        )
-    if len(files) > 1:
-        raise StudyError(f"{files[0]}: not a JSON page.")
-    rows = GRIDS[kind](files[0])
+        header = list(dict.fromkeys(key for item in top if isinstance(item, dict) for key in item))
+        records = _from_objects(chain(top, objects), dropped)
+        return Table(path if more_pages else file, header, find_columns(header), records)
+    if more_pages:
+        raise StudyError(f"{file}: not a JSON page.")
+    rows = GRIDS[kind](file)
     names = next(rows)
-    return Table(files[0], names, _from_rows(files[0], names, rows, dropped))
+    if kind == "text" and is_txt(file) and header_score(names) < 2:
+        lines = enumerate(text_lines(file), 1)
+        records = (EMPTY | {"title": line, "row": number} for number, line in lines if line.strip())
+        return Table(file, names, {"title": []}, records)
+    return Table(file, names, find_columns(names), _from_rows(file, names, rows, dropped))
 
 
 def check_named_columns(paths: Iterable[Path]) -> None:
@@ -71,28 +78,27 @@ def check_named_columns(paths: Iterable[Path]) -> None:
             raise tables[0].refusal(f"no column is named {name!r}", role)
 
 
-def _record(columns: dict[str, list[int]], header: Sequence[Any], row: Sequence[Any]) -> Record:
-    record: Record = {}
+def _record(columns: dict[str, list[int]], header: Sequence[Any], row: Sequence[Any], number: int) -> Record:
+    record = EMPTY | {"row": number}
     for role, places in columns.items():
+        cell = row[places[0]]
         if role == "tags":
-            record[role] = [(header[n], row[n]) for n in places if n < len(row)]
+            record[role] = [(header[n], row[n]) for n in places]
         elif len(places) > 1 and role in ("title", "body"):
-            record[role] = "\n\n".join(cell_text(row[n]) for n in places if n < len(row))
-        elif places[0] < len(row):
-            record[role] = row[places[0]]
+            record[role] = "\n\n".join(cell_text(row[n]) for n in places)
+        else:
+            record[role] = cell if isinstance(cell, str) or role == "questions" else cell_text(cell)
     return record
 
 
 def _from_objects(objects: Iterator[Any], dropped: Counter[str]) -> Iterator[Record]:
-    keys: list[str] = []
-    columns: dict[str, list[int]] = {}
+    columns_of = lru_cache(find_columns)
     for number, item in enumerate(objects, 1):
-        if not isinstance(item, dict):
+        if isinstance(item, dict):
+            keys = tuple(item)
+            yield _record(columns_of(keys), keys, list(item.values()), number)
+        else:
             dropped["not a record"] += 1
-            continue
-        if keys != list(item):
-            keys, columns = list(item), find_columns(list(item))
-        yield _record(columns, keys, list(item.values())) | {"row": number}
 
 
 def _from_rows(
@@ -105,19 +111,20 @@ def _from_rows(
             raise StudyError(f"{path}: {cause}. Rename one, or choose with --column {role}=NAME.")
     number = 0
     for row in filter(None, rows):
-        if not cell_text(row[0]).strip() and _blank(row):
+        if not (cell_text(row[0]).strip() or _has_text(row)):  # the first cell nearly always tells
             continue
-        number += row != header
-        if len(row) > width and not _blank(row[width:]):
-            dropped["more fields than the header"] += 1
-        elif row == header:
+        if row == header:
             dropped["repeated header"] += 1
+            continue
+        number += 1
+        if len(row) > width and _has_text(row[width:]):
+            dropped["more fields than the header"] += 1
         else:
-            yield _record(columns, header, row) | {"row": number}
+            yield _record(columns, header, row if len(row) >= width else [*row, *[""] * width], number)
 
 
-def _blank(cells: Sequence[Any]) -> bool:
-    return not any(isinstance(cell, dict) or cell_text(cell).strip() for cell in cells)
+def _has_text(cells: Sequence[Any]) -> bool:
+    return any(isinstance(cell, dict) or cell_text(cell).strip() for cell in cells)
 
 
 def nonempty(path: Path, items: Iterator[Any], what: str, dropped: Counter[str]) -> Iterator[Any]:
@@ -127,5 +134,4 @@ def nonempty(path: Path, items: Iterator[Any], what: str, dropped: Counter[str])
         reasons = ", ".join(f"{reason}: {count}" for reason, count in dropped.items())
         remedy = f" (dropped rows: {reasons}). If the wrong column was read, choose with --column ROLE=NAME"
         raise StudyError(f"{path}: no usable {what}{remedy if reasons else ''}.")
-    yield first
-    yield from items
+    return chain([first], items)

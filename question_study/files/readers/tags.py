@@ -36,7 +36,18 @@ class NoTags(StudyError):
     """The questions can be tagged or searched, but not learned from."""
 
 
-def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
+def tag_reader(table: Table, dropped: Counter[str]) -> Callable[[Record], Tags]:
+    """What gives a record's tags, from a second file if there is one, and else from the table's own columns."""
+    if second_file := tags_file(table):
+        by_id = _tags_by_id(second_file, dropped)
+        return lambda record: by_id.get(cell_id(record["id"])) or None
+    if not table.has("tags"):
+        raise table.refusal("no tags column, and no Tags.csv with Id and Tag beside it", "tags", NoTags)
+    name = spelling(table.names("tags")[0])  # a `label` or a `category` is one tag, with spaces or without
+    return _cell_reader(table, may_be_spaces=name.endswith("s") or name.startswith("tag"))
+
+
+def _cell_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
     """Look through the table's tag columns, and return what gives a record's tags, each as it was first spelled."""
     names, first = table.names("tags"), list(islice(_cells(table), ENOUGH))
     flags = [_ticked(cell) for cell in first]
@@ -63,7 +74,7 @@ def tag_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
             raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
 
     def of_record(record: Record) -> Tags:
-        cells = [(name, cell) for name, cell in record.get("tags", ()) if not _is_error(cell)]
+        cells = [(name, cell) for name, cell in record["tags"] if not _is_error(cell)]
         found = (
             unicodedata.normalize("NFC", tag)
             for pair in cells
@@ -99,7 +110,7 @@ def _ticked(cell: Any) -> bool | None:
 def _cells(table: Table) -> Iterator[Any]:
     """Those of the tag columns that hold anything, from the start of the file."""
     for record in open_table(table.path, Counter()).records:
-        for _, cell in record.get("tags", ()):
+        for _, cell in record["tags"]:
             if (cell if isinstance(cell, list | dict) else cell_text(cell).strip()) and not _is_error(cell):
                 yield cell
 
@@ -127,7 +138,7 @@ def tags_file(table: Table) -> Path | None:
     return locate(found[0])[0] if found else None
 
 
-def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
+def _tags_by_id(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
     """Each id's tags. Shared strings keep StackSample's 3.75 million rows small."""
     table = open_table(path, skipped := Counter[str]())
     names = set(map(spelling, table.header))
@@ -135,9 +146,9 @@ def read_tags(path: Path, dropped: Counter[str]) -> dict[str, tuple[str, ...]]:
         cause = "this lacks the columns Id and Tag, or lists a site's tags and their counts"
         raise table.refusal(cause, "tags", NoTags)
     tags: dict[str, tuple[str, ...]] = {}
-    tags_of = tag_reader(table, may_be_spaces="tags" in names)
+    tags_of = _cell_reader(table, may_be_spaces="tags" in names)
     for record in table.records:
-        key = cell_id(record.get("id"))
+        key = cell_id(record["id"])
         tags[key] = tuple(dict.fromkeys(tags.get(key, ()) + (tags_of(record) or ())))
     dropped.update({f"{reason} (tags file)": count for reason, count in skipped.items()})
     return tags

@@ -58,10 +58,9 @@ def read_vectors(
 
 
 def looks_like_vectors(path: Path) -> bool:
-    file = locate(path)[0]
-    if file_format(file) != "text":
+    if file_format(path) != "text":
         return False
-    line = next(filter(str.strip, text_lines(file)), "").strip(string.whitespace)
+    line = next(filter(str.strip, text_lines(path)), "").strip(string.whitespace)
     numbers = re.split("[ \t]+", line)[1:]
     # A question may end in a number, but hardly in two that follow a single word.
     return bool(HEADER.fullmatch(line)) or (len(numbers) >= 2 and all(map(NUMBER.fullmatch, numbers)))
