@@ -7,14 +7,12 @@ import sys
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from lib import StudyError
 from question_study.files.readers.archives import refusing
-
-ASSUMED_SPEED = 5_000_000  # bytes a second: an ordinary home connection
 
 
 @dataclass(frozen=True)
@@ -100,14 +98,9 @@ def find(name: str, folder: Path) -> Path | None:
 
 def describe(names: Iterable[str], folder: Path) -> list[str]:
     """A line for each missing file and one for the total; empty if nothing is missing."""
-    if not (files := _missing(names, folder)):
-        return []
-    total = sum(file.size for file in files)
-    minutes = max(1, round(total / ASSUMED_SPEED / 60))
-    return [
-        *(f"{file.name}: {_size_text(file.size)}" for file in files),
-        f"{_size_text(total)} to download: about {minutes} min at {_size_text(ASSUMED_SPEED)}/s",
-    ]
+    sizes = {file.name: round(file.size / 1e6) for file in _missing(names, folder)}
+    lines = [f"{name}: {size:,} MB" for name, size in sizes.items()]
+    return [*lines, f"{sum(sizes.values()):,} MB to download"] if lines else []
 
 
 def check_in_place(names: Iterable[str], folder: Path, say: Callable[[str], None]) -> None:
@@ -125,12 +118,11 @@ def check_in_place(names: Iterable[str], folder: Path, say: Callable[[str], None
             )
 
 
-def fetch(names: Iterable[str], folder: Path, say: Callable[[str], None] = print) -> None:
+def fetch(names: Collection[str], folder: Path, say: Callable[[str], None] = print) -> None:
     """Download what `folder` lacks of `names`. A folder that lacks nothing is only read."""
-    names = list(names)
+    files = _missing(names, folder)
     for line in describe(names, folder):
         say(line)
-    files = _missing(names, folder)
     for done, file in enumerate(files):
         say(f"Downloading {file.name}")
         try:
@@ -196,7 +188,3 @@ def _check_checksum(path: Path, file: File) -> None:
 
 def _missing(names: Iterable[str], folder: Path) -> list[File]:
     return [FILES[name] for name in dict.fromkeys(names) if find(name, folder) is None]
-
-
-def _size_text(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

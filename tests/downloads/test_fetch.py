@@ -23,7 +23,7 @@ def held(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_fetches_everything_after_saying_size_and_time(server, tmp_path):
+def test_fetches_everything_after_saying_its_size(server, tmp_path):
     announced, said = describe(FILES, tmp_path / "raw"), []
     fetch(FILES, tmp_path / "raw", said.append)
     assert said[: len(announced)] == announced

@@ -43,9 +43,9 @@ def test_an_unknown_name_is_refused(tmp_path):
 def test_describes_each_missing_file_and_the_total(tmp_path):
     (tmp_path / "Tags.csv").write_text("x")
     assert describe(["questions", "tags", "pairs", "pairs"], tmp_path) == [
-        "Questions.csv: 1.9 GB",
+        "Questions.csv: 1,930 MB",
         "quora_duplicate_questions.tsv: 58 MB",
-        "2.0 GB to download: about 7 min at 5 MB/s",
+        "1,988 MB to download",
     ]
 
 

@@ -78,7 +78,7 @@ def test_a_dry_run_gives_settings_downloads_and_time_and_writes_nothing(tmp_path
     printed = capsys.readouterr().out
     assert (
         "lstm_width = 256" in printed
-        and "Questions.csv: 1.9 GB" in printed
+        and "Questions.csv: 1,930 MB" in printed
         and "hours on 2 CPU cores" in printed
         and "need a GPU" in printed
     )

@@ -88,7 +88,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
                     names = _members(stream)
                     if names is None:  # a workbook
                         break
-                    inner = _open_member(path, stream, _pick(path, member, names), packed)
+                    inner = _open_member(path, stream, _pick(path, member, names), packed, stack)
                     used = lambda: packed  # noqa: E731  (archives are not read from front to back)
                 elif member:
                     raise StudyError(f"{path}: no such file or folder.")
@@ -119,11 +119,11 @@ def _pick(path: Path, member: str | None, names: list[str]) -> str:
     return member or names[0]
 
 
-def _open_member(path: Path, file: Any, member: str, packed: int) -> IO[bytes]:
+def _open_member(path: Path, file: Any, member: str, packed: int, stack: ExitStack) -> IO[bytes]:
     if file.peek(6).startswith(SEVEN_ZIP):
         from .seven_zip import extract
 
-        return extract(path, file, member, packed)
+        return extract(path, file, member, packed, stack.enter_context(tempfile.TemporaryFile()))
     archive = zipfile.ZipFile(file)
     entry = next(entry for entry in archive.infolist() if PurePosixPath(entry.filename).as_posix() == member)
     limits.check_unpacked(path, entry.file_size, min(packed, entry.compress_size))

@@ -60,7 +60,7 @@ def _decoded(path: Path) -> Iterator[tuple[str, str]]:
                 text = decoder.decode(block, final=not following)
             except UnicodeError as error:
                 raise StudyError(f"{path}: the text is cut short, or is not {encoding}. {REMEDY}") from error
-            if not strict and text.count("\ufffd") > block.count("\ufffd".encode()):
+            if not strict and "\ufffd" in text and text.count("\ufffd") > block.count("\ufffd".encode()):
                 warnings.warn(f"{path}: some bytes are not {encoding}. {REMEDY}", StudyWarning, stacklevel=1)
             yield encoding, text.removeprefix("\ufeff")
             block = following
@@ -79,8 +79,8 @@ def _detected(head: bytes) -> str:
 def _line_blocks(path: Path) -> Iterator[list[str]]:
     rest = ""
     for block in text_blocks(path):
-        # Files that were joined keep their byte-order marks in the middle.
-        text = (rest + block).replace("\n\ufeff", "\n")
+        if "\ufeff" in (text := rest + block):  # files that were joined keep their byte-order marks
+            text = text.replace("\n\ufeff", "\n")
         lines = io.StringIO(text, newline="").readlines() or [""]
         if max(len(lines[0]), len(lines[-1])) > limits.FIELD:
             raise limits.too_long(path)

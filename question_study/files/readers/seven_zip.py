@@ -1,6 +1,5 @@
 """One member of a 7z archive, unpacked to a nameless temporary file, so that its name is never a path."""
 
-import tempfile
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -26,16 +25,11 @@ def members(file: Any) -> list[str]:
         return [entry.filename for entry in archive.list() if not entry.is_directory]
 
 
-def extract(path: Path, file: Any, member: str, packed: int) -> IO[bytes]:
+def extract(path: Path, file: Any, member: str, packed: int, into: IO[bytes]) -> IO[bytes]:
     with py7zr.SevenZipFile(file) as archive:
         # Members are packed as one block, so reaching one can mean unpacking all.
         limits.check_unpacked(path, sum(entry.uncompressed for entry in archive.list()), packed)
         name = next(name for name in archive.getnames() if PurePosixPath(name).as_posix() == member)
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            archive.extract(targets=[name], factory=_Sink(copy))
-        except BaseException:
-            copy.close()
-            raise
-    copy.seek(0)
-    return copy
+        archive.extract(targets=[name], factory=_Sink(into))
+    into.seek(0)
+    return into

@@ -82,18 +82,12 @@ def _value(node: ast.expr) -> Any:
         case ast.List(parts) | ast.Tuple(parts) | ast.Set(parts):
             return [_value(part) for part in parts]
         case ast.Dict(keys, parts):
-            return {
-                _value(key): None if _is_nan(part) else _value(part)
-                for key, part in zip(keys, parts, strict=True)
-                if key
-            }
+            return {_value(key): _value(part) for key, part in zip(keys, parts, strict=True) if key}
+        case ast.Name("nan"):  # how pandas prints a missing value
+            return None
         case ast.Call(_, parts, keywords):
             return [_value(part) for part in [*parts, *(k.value for k in keywords if k.arg in NAME_KEYS)]]
     return ast.literal_eval(node)
-
-
-def _is_nan(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) and node.id == "nan"
 
 
 def _names(value: Any) -> list[str]:

@@ -6,8 +6,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,11 @@ from .tag_cells import listed, separators_of, split_tags
 
 ENOUGH = 200  # cells that show how a file writes its tags
 ZEROS_AND_ONES = re.compile(r"[\[(]?\s*((?:[01](?:\.0*)?|true|false)(?:[\s,;|]+|[\])]?$)){2,}[\])]?", re.I)
-NOT_A_VALUE = re.compile(
-    r"#(N/A|NAME\?|VALUE!|REF!|DIV/0!|NULL!|NUM!|SPILL!|CALC!)", re.I
-)  # a spreadsheet's errors
+SHEET_ERROR = re.compile(r"#(N/A|NAME\?|VALUE!|REF!|DIV/0!|NULL!|NUM!|SPILL!|CALC!)", re.I)
 TRACKER_COLUMNS = re.compile(
     "number|iid|issue(key|type)|state|status|assignees?|reporter|milestone|(html|web)url"
 )
+ONE_WORD = re.compile(r"[\w.#+-]+")
 LABEL_OBJECT = re.compile(r"""['"]name['"]:|\(name=""")
 Tags = tuple[str, ...] | None  # none are given, which is not the same as a row that is said to have none
 
@@ -61,32 +60,34 @@ def _cell_reader(table: Table, may_be_spaces: bool) -> Callable[[Record], Tags]:
             "If a cell is one tag, name the column `category`. If a tag may hold spaces, put commas between tags."
         )
         warnings.warn(message, StudyWarning, stacklevel=1)
-    of_text = lru_cache(1 << 16)(partial(split_tags, separators=separators))
+    spelled: dict[str, str] = {}
 
-    def of_cell(name: Any, cell: Any) -> list[str]:
+    def of_cell(name: Any, cell: Any) -> Tags:
+        if _is_error(cell):
+            return None
         try:
-            if not is_one_hot:
-                return of_text(cell) if isinstance(cell, str) else split_tags(cell, separators)
-            if _ticked(cell) is None and cell_text(cell).strip():
-                raise ValueError("is not 0 or 1, as the others are")
-            return [cell_text(name).strip()] if _ticked(cell) else []
+            found = _ticked_name(name, cell) if is_one_hot else split_tags(cell, separators)
         except (ValueError, RecursionError) as error:
             raise table.refusal(f"the cell {str(cell)[:60]!r} of {name!r} {error}", "tags") from error
+        if tags := [unicodedata.normalize("NFC", tag) for tag in found if not _is_error(tag)]:
+            return tuple(spelled.setdefault(tag.casefold(), tag) for tag in tags)
+        says_none = _ticked(cell) is False if is_one_hot else listed(cell) == []
+        return () if says_none else None
+
+    of_text = lru_cache(1 << 16)(of_cell)
 
     def of_record(record: Record) -> Tags:
-        cells = [(name, cell) for name, cell in record["tags"] if not _is_error(cell)]
-        found = (
-            unicodedata.normalize("NFC", tag)
-            for pair in cells
-            for tag in of_cell(*pair)
-            if not _is_error(tag)
-        )
-        tags = tuple(dict.fromkeys(spelled.setdefault(tag.casefold(), tag) for tag in found))
-        says_none = (_ticked(cell) is False if is_one_hot else listed(cell) == [] for _, cell in cells)
-        return tags if tags or any(says_none) else None
+        each = [(of_text if isinstance(cell, str) else of_cell)(name, cell) for name, cell in record["tags"]]
+        given = [tags for tags in each if tags is not None]
+        return tuple(dict.fromkeys(chain(*given))) if given else None
 
-    spelled: dict[str, str] = {}
     return of_record
+
+
+def _ticked_name(name: Any, cell: Any) -> list[str]:
+    if _ticked(cell) is None and cell_text(cell).strip():
+        raise ValueError("is not 0 or 1, as the others are")
+    return [cell_text(name).strip()] if _ticked(cell) else []
 
 
 def drops_untagged(table: Table) -> bool:
@@ -100,7 +101,7 @@ def drops_untagged(table: Table) -> bool:
 
 
 def _is_error(cell: Any) -> bool:
-    return isinstance(cell, str) and cell[:1] in "# " and bool(NOT_A_VALUE.fullmatch(cell.strip()))
+    return isinstance(cell, str) and cell[:1] in "# " and bool(SHEET_ERROR.fullmatch(cell.strip()))
 
 
 def _ticked(cell: Any) -> bool | None:
@@ -119,11 +120,14 @@ def _plain_cells(table: Table) -> Iterator[str]:
     """Until enough cells have shown a separator. If it is the space, only the whole file can show that."""
     telling = 0
     for cell in _cells(table):
+        if isinstance(cell, str) and ONE_WORD.fullmatch(cell):  # as millions of StackSample's are
+            continue
         with suppress(ValueError, RecursionError):
             if is_plain := listed(cell) is None:
                 yield cell_text(cell)
-            if (telling := telling + bool(not is_plain or re.search("[|;,]", cell_text(cell)))) == ENOUGH:
-                return
+            telling += bool(not is_plain or re.search("[|;,]", cell_text(cell)))
+        if telling == ENOUGH:
+            return
 
 
 def tags_file(table: Table) -> Path | None:
