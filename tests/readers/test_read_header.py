@@ -44,3 +44,9 @@ def test_a_value_that_is_also_a_columns_name_makes_no_header(save, tmp_path):
     for path in (tmp_path / "a.xlsx", save("a.csv", "\n".join(map(",".join, rows)))):
         with pytest.raises(StudyError, match="The header has 'Subject', 'Kind'"):
             read_corpus(path)
+
+
+def test_between_tabs_one_known_name_makes_a_txt_file_a_table(save):
+    path = save("a.txt", "Title\tAuthor\nWhy?\tAnn\nHow?\tBo\n".encode("utf-16"))
+    assert read_corpus(path) == [("1", "Why?"), ("2", "How?")]
+    assert len(read_corpus(save("b.txt", "Why\tso?\nSummary\nHow?\n"))) == 3

@@ -62,11 +62,17 @@ def open_table(path: Path, dropped: Counter[str]) -> Table:
         raise StudyError(f"{file}: not a JSON page.")
     rows = GRIDS[kind](file)
     names = next(rows)
-    if kind == "text" and is_txt(file) and header_score(names) < 2:
+    if kind == "text" and is_txt(file) and not _is_header(file, names):
         lines = enumerate(text_lines(file), 1)
         records = (EMPTY | {"title": line, "row": number} for number, line in lines if line.strip())
         return Table(file, names, {"title": []}, records)
     return Table(file, names, find_columns(names), _from_rows(file, names, rows, dropped))
+
+
+def _is_header(file: Path, names: Sequence[Any]) -> bool:
+    """A question may hold a comma and a known name. So it takes two such names, or one between tabs."""
+    has_tabs = len(names) > 1 and "\t" in next(text_lines(file))
+    return header_score(names) >= (1 if has_tabs else 2)
 
 
 def check_named_columns(paths: Iterable[Path]) -> None:
