@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from .hints import hints
@@ -44,8 +45,13 @@ def positions(name: str, header: Sequence[Any]) -> list[int]:
 
 def find_columns(header: Sequence[Any], is_nested: bool = False) -> dict[str, list[int]]:
     """The positions of each role's columns. Inside JSON, a lone `text` is more likely a part of a record than one."""
-    named = hints().get("columns", {})
-    found = {role: [n for name in names for n in positions(name, header)] for role, names in named.items()}
+    named = tuple((role, *names) for role, names in hints().get("columns", {}).items())
+    return _find_columns(tuple(header), is_nested, named)
+
+
+@lru_cache(1024)  # JSON repeats its header in every record
+def _find_columns(header: tuple, is_nested: bool, named: tuple[tuple[str, ...], ...]) -> dict[str, list[int]]:
+    found = {role: [n for name in names for n in positions(name, header)] for role, *names in named}
     found = {role: places for role, places in found.items() if places}
     taken = {n for places in found.values() for n in places}
     spelled = ["" if n in taken else spelling(name) for n, name in enumerate(header)]

@@ -39,9 +39,9 @@ def read_questions(
 def to_answer(table: Table, dropped: Counter[str], need_text: bool = True) -> Iterator[Question]:
     """A row without a title takes the start of its body. Only one that repeats with its id is left out."""
     table.require("title")
-    seen = set[int]()
+    seen, prefix = set[int](), _id_prefix(table)
     for record in table.records:
-        key, body = _id_of(record, table, record["row"]), record["body"]
+        key, body = _own_id(record) or f"{prefix}{record['row']}", record["body"]
         title = fold(record["title"]) or " ".join(plain_text(body).split()[:TITLE_WORDS])
         if need_text and not title:
             dropped["no title"] += 1
@@ -54,7 +54,7 @@ def to_answer(table: Table, dropped: Counter[str], need_text: bool = True) -> It
 
 def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
     table.require("title")
-    tags_of, needs_a_tag = tag_reader(table, dropped), drops_untagged(table)
+    tags_of, needs_a_tag, prefix = tag_reader(table, dropped), drops_untagged(table), _id_prefix(table)
     seen: dict[str | int, int] = {}
     for record in table.records:
         title, body, tags = fold(record["title"]), record["body"], tags_of(record)
@@ -70,11 +70,13 @@ def _to_learn_from(table: Table, dropped: Counter[str]) -> Iterator[Question]:
             dropped["repeated row" if seen[key] == content else "repeated id"] += 1
         else:
             seen[key] = content
-            yield Question(_id_of(record, table, len(seen)), title, body, tags)
+            yield Question(_own_id(record) or f"{prefix}{len(seen)}", title, body, tags)
 
 
-def _id_of(record: Record, table: Table, number: int) -> str:
-    """The row's own id, or one made from its number. Beside real ids, a bare number could be another row's."""
-    if key := cell_id(record["shown_id"]) or cell_id(record["id"]):
-        return key
-    return f"row-{number}" if table.has("id") or table.has("shown_id") else str(number)
+def _own_id(record: Record) -> str:
+    return cell_id(record["shown_id"].strip() or record["id"])
+
+
+def _id_prefix(table: Table) -> str:
+    """What stands before the number of a row without an id. Beside real ids, a bare number could be another row's."""
+    return "row-" if table.has("id") or table.has("shown_id") else ""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,11 +97,10 @@ def _record(columns: dict[str, list[int]], header: Sequence[Any], row: Sequence[
 
 
 def _from_objects(objects: Iterator[Any], dropped: Counter[str]) -> Iterator[Record]:
-    columns_of = lru_cache(find_columns)
     for number, item in enumerate(objects, 1):
         if isinstance(item, dict):
             keys = tuple(item)
-            yield _record(columns_of(keys), keys, list(item.values()), number)
+            yield _record(find_columns(keys), keys, list(item.values()), number)
         else:
             dropped["not a record"] += 1
 
