@@ -44,11 +44,11 @@ class Estimate:
         return Estimate(self.value - other.value, self.draws - other.draws, why_missing, self.items)
 
     def __format__(self, style: str) -> str:
-        """`f"{score}"` gives the value with its 95% interval, and `f"{score:+}"` adds signs."""
+        """`f"{score}"` gives the value with any 95% interval, and `f"{score:+}"` adds signs."""
         if self.why_missing:
             return "not measured"
         value, low, high = (f"{number:{style}.3f}" for number in (self.value, self.low, self.high))
-        return f"{value} ({low} to {high})"
+        return value if np.isnan(self.low) else f"{value} ({low} to {high})"
 
     def __repr__(self) -> str:
         return format(self)

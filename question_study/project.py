@@ -8,7 +8,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from tabulate import tabulate
 
-from lib import Estimate, StudyError, mean, metrics, plots, protocols, ratio, tidy
+from lib import Estimate, StudyError, mean, metrics, plots, protocols, tidy
 from lib.matching.board import MatchingBoard
 from lib.records import Result
 from lib.scoreboard import Scoreboard
@@ -56,17 +56,11 @@ def table(
 
 
 def _of_tagger(board: TaggingBoard, results: list[Result], split: str, score: str) -> Estimate:
-    labels = board.inputs.questions[split].labels
-    name = results[0].label
     if score == "bce":
-        return mean(np.array([board.losses(result, split) for result in results]), name=name)
-    if score == "precision_at_1":
-        first = [board.items(result, split, partial(metrics.top_tags, k=1)) for result in results]
-        return mean(np.array(first), name=name)
-    true, offered = labels.sum(axis=1), np.minimum(metrics.TOP, [labels.shape[1]])
-    totals = {"recall_at_5": true, "precision_at_5": offered, "f1_at_5": (offered + true) / 2}
-    if score in totals:
-        return ratio(np.array([board.items(result, split) for result in results]), totals[score], name=name)
+        return mean(np.array([board.losses(result, split) for result in results]), name=results[0].label)
+    if score in ("precision_at_1", "precision_at_5", "recall_at_5", "f1_at_5"):
+        measure, k = score.split("_at_")
+        return board.micro(results, split, measure, partial(metrics.top_tags, k=int(k)))
     return _mean(results, score, split=split)
 
 
@@ -83,15 +77,7 @@ def _mean(results: list[Result], score: str, **which: str) -> Estimate:
     rows = pd.DataFrame(row for result in results for row in result.rows if which.items() <= row.items())
     if score not in (means := rows.mean(numeric_only=True)):
         raise StudyError(f"{results[0].label} has no score {score}. It has {', '.join(means.index)}.")
-    return _Plain(means[score], np.full(1, np.nan))
-
-
-class _Plain(Estimate):
-    def __sub__(self, other: Estimate | float) -> Estimate:
-        return _Plain(super().__sub__(other).value, self.draws)
-
-    def __format__(self, style: str) -> str:
-        return f"{self.value:{style}.3f}"
+    return Estimate(means[score], np.full(1, np.nan))
 
 
 def draw_sweep(board: Scoreboard, name: str, setting: str, split: str = "validation") -> Axes:

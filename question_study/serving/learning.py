@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from lib import StudyError, definitions, records, storage
 from lib.matching import detection
-from lib.stats import Estimate, mean, ratio
+from lib.stats import Estimate, ratio
 from lib.study import Study
 from lib.tagging import metrics
 from question_study.files.readers.hints import checked_hints
@@ -114,15 +115,15 @@ def _carry_over(task: str, run: Run, draft: Run) -> None:
 
 def _tagging_scores(study: Study) -> pd.DataFrame:
     """Beside the prior, which offers the most frequent tags to every question."""
-    tagging, labels, rows = study.tagging, study.tagging.test.labels, {}
+    tagging, rows = study.tagging, {}
     for name in ("prior", "best"):
-        given = tagging.probabilities(name, "test")
-        chosen = given >= metrics.best_threshold(tagging.probabilities(name), tagging.validation.labels)
+        cut = metrics.best_threshold(tagging.probabilities(name), tagging.validation.labels)
+        score = partial(tagging.micro, tagging.results(name)[:1], "test")
         rows[name] = _with_intervals(
-            len(labels),
-            precision_at_1=mean((metrics.top_tags(given, 1) & labels).sum(1)),
-            recall_at_5=ratio((metrics.top_tags(given) & labels).sum(1), labels.sum(1)),
-            f1_at_threshold=ratio(2 * (chosen & labels).sum(1), chosen.sum(1) + labels.sum(1)),
+            len(tagging.test),
+            precision_at_1=score("precision", partial(metrics.top_tags, k=1)),
+            recall_at_5=score("recall"),
+            f1_at_threshold=score("f1", lambda given, cut=cut: given >= cut),
         )
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
