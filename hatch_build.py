@@ -18,7 +18,7 @@ def packaged(path: Path, checks: str) -> dict[str, Any]:
 
     def is_the_studys(cell: dict[str, Any]) -> bool:
         names = re.findall(r"^def (\w+?)(?:_solution)?\(", "".join(cell["source"]), re.M)
-        return bool(names) and all(f'"{name}": _{name},' in checks for name in names)
+        return bool(names) and all(f"def check_{name}(" in checks for name in names)
 
     # A lesson with exercises has two written answers. With any other number, they can't be told from a lecturer's.
     written = [cell for cell in notebook["cells"] if cell["cell_type"] != "code" and tagged(cell, "solution")]

@@ -14,28 +14,21 @@ def course(options: Namespace) -> None:
 
 
 def grade(options: Namespace) -> None:
-    from question_study.course import checks, examining, grading
+    from question_study.course import grading
+    from question_study.course.checks import CORRECT
+    from question_study.course.examining import MISSING
 
     if not 0 < options.seconds <= 86_400:
         raise StudyError(f"--seconds {options.seconds}: it must be above 0, and at most a day.")
-    course = grading.Course.of(options.notebooks, options.only, complain)
     complain("This runs the students' code, with your rights and with no sandbox.")
-    header = [
-        "student",
-        "correct",
-        "of",
-        *(course.exercises if options.csv else ["wrong or unsolved"]),
-        "notes",
-    ]
-    rows: list[list] = []
-    for name, (verdicts, notes) in grading.grade(options.folder, course, options.seconds, complain).items():
-        wrong = [
-            exercise for exercise, said in verdicts.items() if said not in (checks.CORRECT, examining.MISSING)
-        ]
-        detail = [*verdicts.values()] if options.csv else [", ".join(wrong)]
-        rows.append(
-            [name, [*verdicts.values()].count(checks.CORRECT), len(verdicts), *detail, "; ".join(notes)]
-        )
+    marks = grading.grade(options.folder, options.notebooks, options.only, options.seconds, complain)
+    rows = []
+    for student, (verdicts, notes) in marks.items():
+        wrong = [name for name, verdict in verdicts.items() if verdict not in (CORRECT, MISSING)]
+        details = verdicts if options.csv else {"wrong or unsolved": ", ".join(wrong)}
+        correct = [*verdicts.values()].count(CORRECT)
+        rows.append([student, correct, len(verdicts), *details.values(), "; ".join(notes)])
+    header = ["student", "correct", "of", *details, "notes"]
     if options.csv:
         print_csv([header, *rows])
     else:
@@ -67,33 +60,16 @@ def _make(options: Namespace) -> None:
 def _score(options: Namespace) -> None:
     from question_study.course import contest
 
-    found = contest.score(options.folder, options.returned)
-    gaps = [score - found[0][1] for _, score, _ in found]
+    found, rows = contest.score(options.folder, options.returned), []
+    for name, score, note in found:
+        gap = score - found[0][1]
+        if options.csv:
+            numbers = [score.value, score.low, score.high, gap.value, gap.low, gap.high]
+            rows.append([name, *("" if score.why_missing else round(number, 6) for number in numbers), note])
+        else:
+            rows.append([name, f"{score}", f"{gap:+}", note])
     if options.csv:
-        header = [
-            "submission",
-            "recall_at_5",
-            "low",
-            "high",
-            "less_first",
-            "less_first_low",
-            "less_first_high",
-        ]
-        rows = [
-            [
-                name,
-                *(
-                    "" if e.why_missing else round(n, 6)
-                    for e in (score, gap)
-                    for n in (e.value, e.low, e.high)
-                ),
-                note,
-            ]
-            for (name, score, note), gap in zip(found, gaps, strict=True)
-        ]
-        print_csv([[*header, "notes"], *rows])
+        scores = ["recall_at_5", "low", "high", "less_first", "less_first_low", "less_first_high"]
+        print_csv([["submission", *scores, "notes"], *rows])
     else:
-        lines = [
-            (name, f"{score}", f"{gap:+}", note) for (name, score, note), gap in zip(found, gaps, strict=True)
-        ]
-        print_table(["submission", "recall at 5 (95% interval)", "less the first", "notes"], lines)
+        print_table(["submission", "recall at 5 (95% interval)", "less the first", "notes"], rows)

@@ -1,4 +1,4 @@
-"""Checks for the coding exercises: cases worked out on paper, then seeded ones of uneven shapes."""
+"""The study's exercises each have a `check_NAME`: cases worked out on paper, then seeded ones of uneven shapes."""
 
 from collections.abc import Callable, Iterator
 from itertools import product
@@ -9,20 +9,17 @@ import numpy as np
 CORRECT, UNSOLVED = "Correct.", "Not solved yet."
 
 
-class Hint(Exception):
-    """What is wrong with an answer, and where to look."""
-
-
 def feedback(answer: Callable, name: str | None = None, check: Callable | None = None) -> str:
-    """By the study's check of that name, unless a lecturer's `check` is given."""
-    if not (check := check or CHECKS.get(name := name or answer.__name__)):
+    """The verdict of the study's check of that name, or of a lecturer's `check`. An assertion's message is the hint."""
+    name = name or answer.__name__
+    if not (check := check or CHECKS.get(name)):
         return f"No exercise is named {name}. Keep the function's name as it was given."
     try:
         with np.errstate(all="ignore"):
             check(answer)
     except NotImplementedError:
         return UNSOLVED
-    except (Hint, AssertionError) as hint:
+    except AssertionError as hint:
         return f"Not yet. {str(hint).strip() or 'A check fails.'}"
     except (Exception, SystemExit) as error:  # a student's slip must not stop the cells below
         return f"Not yet. Your function raised {type(error).__name__}: {error}"
@@ -46,17 +43,15 @@ def _seeded(*shapes: tuple[int, ...]) -> Iterator[tuple[np.random.Generator, tup
 
 
 def _expect(got: Any, wanted: Any, hint: str) -> None:
-    if got is None:
-        raise Hint("Your function returns nothing.")
-    if np.shape(got) != np.shape(wanted):
-        raise Hint(f"The result has shape {tuple(np.shape(got))}, and should have {np.shape(wanted)}.")
-    if np.isnan(np.asarray(got, dtype=float)).any():
-        raise Hint(f"The result has a NaN. {hint}")
-    if not np.allclose(np.asarray(got, dtype=float), wanted, atol=1e-3):
-        raise Hint(hint)
+    assert got is not None, "Your function returns nothing."
+    shape, right_shape = tuple(np.shape(got)), np.shape(wanted)
+    assert shape == right_shape, f"The result has shape {shape}, and should have {right_shape}."
+    numbers = np.asarray(got, dtype=float)
+    assert not np.isnan(numbers).any(), f"The result has a NaN. {hint}"
+    assert np.allclose(numbers, wanted, atol=1e-3), hint
 
 
-def _closest_overlap(answer: Callable) -> None:
+def check_closest_overlap(answer: Callable) -> None:
     _expect(answer(["a b"], ["a b"]), [1], "A text should overlap fully with itself.")
     _expect(answer(["a b c"], ["b c d"]), [0.5], "Divide by the number of words in either text, not in one.")
     _expect(answer(["a a b"], ["a c"]), [1 / 3], "A repeated word counts once.")
@@ -65,7 +60,7 @@ def _closest_overlap(answer: Callable) -> None:
     )
 
 
-def _weighted_shares(answer: Callable) -> None:
+def check_weighted_shares(answer: Callable) -> None:
     labels = np.array([[[1, 0], [0, 1]], [[1, 1], [0, 1]]], dtype=float)
     _expect(
         answer(np.ones((2, 2)), labels), [[0.5, 0.5], [0.5, 1]], "Each question's weights should sum to 1."
@@ -79,14 +74,14 @@ def _weighted_shares(answer: Callable) -> None:
         _expect(answer(far, carried), wanted, "Weigh each question's own neighbours, which are along axis 1.")
 
 
-def _tags_named(answer: Callable) -> None:
+def check_tags_named(answer: Callable) -> None:
     _expect(answer(["undo in git"], ["sql", "git"]), [[0, 1]], "Give 1 where the tag is a word of the text.")
     hint = "Only whole words count: `java` is not in `javascript`, nor `r` in `row`."
     _expect(answer(["javascript row", "r java"], ["java", "r", "c"]), [[0, 0, 0], [1, 1, 0]], hint)
     _expect(answer(["c c c#", "", "c#"], ["c", "c#"]), [[1, 1], [0, 0], [0, 1]], "Give 1 or 0, and no count.")
 
 
-def _attention_pool(answer: Callable) -> None:
+def check_attention_pool(answer: Callable) -> None:
     import torch
 
     states, whole = torch.tensor([[[1.0, 0.0], [0.0, 2.0], [3.0, 4.0]]]), torch.tensor([[True, True, True]])
@@ -119,7 +114,7 @@ def _padded_states() -> Iterator[tuple[Any, Any]]:
         yield torch.tensor(states, dtype=torch.float32), torch.tensor(is_word)
 
 
-def _mean_and_max(answer: Callable) -> None:
+def check_mean_and_max(answer: Callable) -> None:
     import torch
 
     for states, is_word in _padded_states():
@@ -130,7 +125,7 @@ def _mean_and_max(answer: Callable) -> None:
     _expect(answer(torch.ones(1, 2, 3), nothing), [[0] * 6], "A text without words should give zeros.")
 
 
-def _freeze_lowest(answer: Callable) -> None:
+def check_freeze_lowest(answer: Callable) -> None:
     from torch import nn
 
     for count in (2, 0, 1, 5):
@@ -141,30 +136,25 @@ def _freeze_lowest(answer: Callable) -> None:
         _expect(learns, [[n >= count] * 4 for n in range(5)], hint)
 
 
-def _thresholds_per_tag(answer: Callable) -> None:
+def check_thresholds_per_tag(answer: Callable) -> None:
     probabilities = np.array([[0.9, 0.30], [0.6, 0.20], [0.4, 0.12], [0.2, 0.02], [0.1, 0.01]])
     labels, cuts = np.array([[1, 1], [1, 0], [0, 1], [0, 0], [0, 0]], dtype=bool), np.array([0.05, 0.25, 0.5])
     got = answer(probabilities, labels, cuts)
-    if np.shape(got) == (2,) and np.allclose(got, [0.5, 0.25]):
-        raise Hint(
-            "That is the most accurate or the most precise cut for the second tag. Which has the best F1?"
-        )
+    hint = "That is the most accurate or the most precise cut for the second tag. Which has the best F1?"
+    assert np.shape(got) != (2,) or not np.allclose(got, [0.5, 0.25]), hint
     _expect(got, [0.5, 0.05], "Take each tag's column alone, and keep the cut with the highest F1.")
     for random, shape in _seeded((40, 3), (25, 6), (60, 4)):
         cuts, probabilities = np.arange(1, 8) / 8, random.integers(0, 9, shape) / 8
         labels = random.random(shape) < probabilities ** np.linspace(0.5, 4, shape[1])
-        _expect(
-            np.isin(got := answer(probabilities.copy(), labels.copy(), cuts.copy()), cuts),
-            [1] * shape[1],
-            "Return cuts.",
-        )
+        got = answer(probabilities.copy(), labels.copy(), cuts.copy())
+        _expect(np.isin(got, cuts), [1] * shape[1], "Return cuts.")
         for chosen, column, truth in zip(got, probabilities.T, labels.T, strict=True):
             f1 = {cut: 2 * sum(truth[column >= cut]) / (sum(column >= cut) + sum(truth)) for cut in cuts}
             hint = "A tag is offered at the cut itself too, and F1 is twice the hits over offered plus true."
             _expect(f1[chosen], max(f1.values()), hint)
 
 
-def _fuse_rankings(answer: Callable) -> None:
+def check_fuse_rankings(answer: Callable) -> None:
     _expect(answer([[4, 5, 6]], 60), [4, 5, 6], "One ranking alone should stay as it is, best first.")
     _expect(
         answer([[1, 2], [3, 2], [1]], 60),
@@ -176,7 +166,7 @@ def _fuse_rankings(answer: Callable) -> None:
     _expect(answer([[1, 2, 3], [4, 5, 3], [4]], 1.5), [4, 3, 1, 2, 5], hint)
 
 
-def _remove_components(answer: Callable) -> None:
+def check_remove_components(answer: Callable) -> None:
     vectors = np.array([[9.0, 2, 1], [9, -2, 1], [9, 2, -1], [9, -2, -1]])
     _expect(answer(vectors.copy(), 0), vectors, "With k = 0 nothing changes.")
     hint = "The first direction here is the mean itself. SIF takes singular vectors without centring first."
@@ -191,7 +181,7 @@ def _remove_components(answer: Callable) -> None:
         _expect(answer(vectors, k), rest, "The directions are the first k rows of the SVD's last matrix.")
 
 
-def _differs_in_numbers(answer: Callable) -> None:
+def check_differs_in_numbers(answer: Callable) -> None:
     _expect(answer("Is 7 a prime?", "Is 9 a prime?"), True, "7 and 9 differ.")
     _expect(answer("Why is snow white?", "What makes snow white?"), False, "Without numbers, none differ.")
     _expect(
@@ -203,19 +193,17 @@ def _differs_in_numbers(answer: Callable) -> None:
     )
 
 
-def _sign_flip_p_value(answer: Callable) -> None:
+def check_sign_flip_p_value(answer: Callable) -> None:
     _expect(answer(np.zeros(6)), 1, "With no differences every flip is as extreme: count ties too.")
     seeded = (random.integers(-3, 6, shape).tolist() for random, shape in _seeded((5,), (7,), (8,), (10,)))
     for differences in ([1, 1, 1], [-1, -1, -1], [3, 1, -1], [1, 1, 1, 1, -9], *seeded):
         sums = np.array(list(product([-1, 1], repeat=len(differences)))) @ differences
         got, wanted = answer(np.array(differences, dtype=float)), np.mean(abs(sums) >= abs(sum(differences)))
-        if not abs(got - wanted) <= 0.06:
-            raise Hint(
-                f"{differences} gives {got:.2f}, not about {wanted:.2f}. Flip each sign alone, and count both tails."
-            )
+        hint = "Flip each sign alone, and count both tails."
+        assert abs(got - wanted) <= 0.06, f"{differences} gives {got:.2f}, not about {wanted:.2f}. {hint}"
 
 
-def _threshold_for_precision(answer: Callable) -> None:
+def check_threshold_for_precision(answer: Callable) -> None:
     confidence, is_right = np.array([0.4, 0.9, 0.2, 0.7, 0.5]), np.array([True, True, False, False, True])
     hint = "Precision can fall and rise again as the threshold falls, and reaching it exactly is enough."
     _expect(answer(confidence.copy(), is_right.copy(), 0.75), 0.4, hint)
@@ -228,17 +216,4 @@ def _threshold_for_precision(answer: Callable) -> None:
         _expect(answer(confidence, is_right, 0.7), min(enough, default=np.inf), hint)
 
 
-CHECKS: dict[str, Callable[[Callable], None]] = {
-    "closest_overlap": _closest_overlap,
-    "weighted_shares": _weighted_shares,
-    "tags_named": _tags_named,
-    "attention_pool": _attention_pool,
-    "mean_and_max": _mean_and_max,
-    "thresholds_per_tag": _thresholds_per_tag,
-    "freeze_lowest": _freeze_lowest,
-    "fuse_rankings": _fuse_rankings,
-    "remove_components": _remove_components,
-    "differs_in_numbers": _differs_in_numbers,
-    "sign_flip_p_value": _sign_flip_p_value,
-    "threshold_for_precision": _threshold_for_precision,
-}
+CHECKS = {name.removeprefix("check_"): each for name, each in globals().items() if name.startswith("check_")}

@@ -12,7 +12,7 @@ from lib import StudyError, storage
 from lib.data import Questions
 from lib.stats import Estimate, ratio
 from lib.tagging.metrics import TOP
-from question_study.course.examining import files_in
+from question_study.course.examining import authored_files
 from question_study.files.readers.columns import cell_id, cell_text, find_columns, positions
 from question_study.files.readers.locating import file_format
 from question_study.files.readers.tables import GRIDS
@@ -84,7 +84,7 @@ def _tags_by_id(path: Path) -> dict[str, set[str]]:
 
 def _submissions(returned: Path, folder: Path) -> dict[str, Path]:
     ours = {(folder / name).resolve() for name in FILES}
-    found = {Path(returned.name): returned} if returned.is_file() else files_in(returned)
+    found = {Path(returned.name): returned} if returned.is_file() else authored_files(returned)
     files = {place: path for place, path in found.items() if path.resolve() not in ours}
     if not files:
         raise StudyError(f"{returned} holds no submission.")

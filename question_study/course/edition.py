@@ -8,7 +8,7 @@ from nbformat import NotebookNode
 
 from lib import StudyError, storage
 from question_study.course import exercises
-from question_study.course.examining import files_in, try_checks
+from question_study.course.examining import authored_files, try_checks
 from question_study.runs import notebooks, own
 from question_study.runs.run import CHECKOUT, COURSE_MARKER, LAST_RUN, TASK_INPUTS
 
@@ -64,7 +64,7 @@ def write_edition(folder: Path, workspace: Path, run: str | None = None) -> list
         raise StudyError(f"{folder} is {what}. Name a folder of its own.")
     for source in sources:
         _refuse_untagged_solutions(source)
-    found, beside = [*exercises.in_notebooks(sources).values()], files_in(mine)
+    found, beside = [*exercises.in_notebooks(sources).values()], authored_files(mine)
     # The study's own checks are known to be sound.
     touched = [each for each in found if each.check or not UNTOUCHED.fullmatch(each.stub.source)]
     for each in (each for each in touched if not each.has_check):

@@ -48,16 +48,15 @@ class Examiner:
         def check(answer: Callable) -> None:
             scope.update(variables | {name: answer})
             try:
-                for node, code in zip(
-                    definitions.parsed(source).body, definitions.compiled(source), strict=True
-                ):
-                    if not isinstance(node, ast.Import | ast.ImportFrom):
+                statements = definitions.parsed(source).body
+                for node, code in zip(statements, definitions.compiled(source), strict=True):
+                    if not isinstance(node, ast.Import | ast.ImportFrom):  # it would find a student's module
                         exec(code, scope)
                 passed = scope[f"check_{name}"](answer) if f"check_{name}" in scope else None
             except NameError as error:
                 *_, (frame, _) = walk_tb(error.__traceback__)
                 if frame.f_globals is scope:
-                    raise checks.Hint(f"{BROKEN}: {error}") from error
+                    raise AssertionError(f"{BROKEN}: {error}") from error
                 raise
             assert passed is None or passed
 

@@ -28,6 +28,7 @@ MISSING, EXAMINER = "Not handed in.", "get_ipython().examiner"
 CLOSED = "A check can read the files beside its notebook, but the study is closed."
 # A notebook must not install into the lecturer's Python, download a model or open a window.
 VARIABLES = {"PIP_DRY_RUN": "1", "PIP_NO_INDEX": "1", "HF_HUB_OFFLINE": "1", "MPLBACKEND": "agg"}
+VARIABLES["PYTHONOPTIMIZE"] = ""  # the checks are assertions
 Files = dict[Path, Path]  # by their places in a copy
 Marks = tuple[dict[str, str], list[str]]  # the verdict on each exercise, and notes
 
@@ -39,7 +40,7 @@ class Job(NamedTuple):
     start: Path = Path()  # the notebook's folder among them
 
 
-def files_in(folder: Path) -> Files:
+def authored_files(folder: Path) -> Files:
     """All but hidden files, installed packages, and what a workspace has computed."""
     found: Files = {}
     for parent, folders, names in os.walk(folder):
@@ -77,10 +78,8 @@ def try_checks(exercises: list[Exercise], files: Files, seconds: float) -> None:
                 raise each.fault("its stub passes. If you solved it, put the stub back.", each.stub)
             if each.solution and of_solution != CORRECT:
                 raise each.fault(f"its solution fails with {of_solution!r}. {CLOSED}")
-            fails_by_itself = "NotFoundError" in of_nonsense or (
-                "raised" in of_stub and of_stub == of_nonsense
-            )
-            if not each.solution and fails_by_itself:
+            always_raises = "raised" in of_stub and of_stub == of_nonsense
+            if not each.solution and (always_raises or "NotFoundError" in of_nonsense):
                 raise each.fault(f"nobody can pass it, as it fails with {of_nonsense!r}. {CLOSED}")
 
 

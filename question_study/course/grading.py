@@ -4,87 +4,82 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 from lib import StudyError
 from lib.definitions import NOTEBOOKS, Cell
+from question_study.course import examining
 from question_study.course.checks import CORRECT
-from question_study.course.examining import MISSING, Files, Job, Marks, better, examine, files_in, try_checks
+from question_study.course.examining import MISSING, Files, Job, Marks, authored_files
 from question_study.course.exercises import Exercise, in_notebooks
 from question_study.course.students import SITES, Named, students
 from question_study.runs import notebooks
 
-
-class Course(NamedTuple):
-    folder: Path  # the lecturer's
-    lessons: list[str]  # the notebooks' names
-    exercises: dict[str, Exercise]  # those to mark
-
-    @classmethod
-    def of(cls, folder: Path | None, only: str | None, say: Callable[[str], None]) -> "Course":
-        """The study's notebooks, and those of the lecturer's `folder`, which may take their places."""
-        if folder and (folder / "notebooks").is_dir():
-            folder = folder / "notebooks"
-        own = sorted(folder.glob("[!.]*.ipynb")) if folder else []
-        if folder and not own:
-            raise StudyError(f"--notebooks {folder}: it is no folder with notebooks in it.")
-        paths = {path.stem: path for path in [*notebooks.with_pieces(), *own]}
-        # A copy of a lesson, such as JupyterLab makes, would set each of its exercises twice.
-        lessons = [stem for stem in paths if not any(stem.startswith(f"{other}-Copy") for other in paths)]
-        asked = {part.strip().removesuffix(".ipynb").zfill(2) for part in only.split(",")} if only else set()
-        if unknown := asked - {*lessons, *(lesson[:2] for lesson in lessons)}:
-            raise StudyError(f"--only {min(unknown)}: there is no such notebook.")
-        chosen = [paths[stem] for stem in lessons if not only or asked & {stem, stem[:2]}]
-        found = in_notebooks([p for p in chosen if p not in own]) | in_notebooks(
-            [p for p in chosen if p in own]
-        )
-        if untried := [name for name, each in found.items() if each.check and not each.solution]:
-            say(f"These have no `solution`, so nothing shows that they can be passed: {', '.join(untried)}.")
-        if unchecked := [name for name, each in found.items() if not each.has_check]:
-            say(f"These have no cell tagged `check`, and are not marked: {', '.join(unchecked)}.")
-        if len(unchecked) == len(found):
-            raise StudyError("These notebooks have no coding exercise with a check.")
-        checked = {name: each for name, each in found.items() if each.has_check}
-        return cls(folder or NOTEBOOKS, sorted(lessons, key=len, reverse=True), checked)
+Say = Callable[[str], None]
 
 
-def grade(folder: Path, course: Course, seconds: float, say: Callable[[str], None]) -> dict[str, Marks]:
-    files = files_in(folder)
+def grade(
+    folder: Path, lecturers: Path | None, only: str | None, seconds: float, say: Say
+) -> dict[str, Marks]:
+    """Each student's marks, on the study's exercises and those in the folder `lecturers`."""
+    if lecturers and (lecturers / "notebooks").is_dir():
+        lecturers = lecturers / "notebooks"
+    lessons, exercises = _course(lecturers, only, say)
+    files = authored_files(folder)
     returned = {place: _cells(path) for place, path in files.items() if place.suffix.lower() == ".ipynb"}
     if not returned:
         raise StudyError(f"{folder} is no folder with notebooks in it. Unpack any archives first.")
     work = {
-        place: {name for name, each in course.exercises.items() if _is_about(place, cells, each)}
+        place: {name for name, each in exercises.items() if _is_about(place, cells, each)}
         for place, cells in returned.items()
     }
-    owners, jobs = students(work, course.lessons), {}
+    owners, jobs = students(work, lessons), {}
     for place in (place for place in work if work[place]):
         code = [cell for cell in returned[place] if "code" in cell.tags and "solution" not in cell.tags]
-        theirs = [course.exercises[name] for name in sorted(work[place])]
+        theirs = [exercises[name] for name in sorted(work[place])]
         jobs[place] = Job(code, theirs, *_folder_of(place, owners, files))
     folders = {owner.folder for owner in owners.values()}
     strays = [p for p in files if p.suffix == ".zip" or (p not in returned and folders.isdisjoint(p.parents))]
     if unmarked := sorted({place.name for place in work if not work[place]} | {*map(str, strays)}):
         say(f"Nothing marks these: {', '.join(unmarked)}.")
 
-    given = {
-        p: path
-        for p, path in files_in(course.folder).items()
-        if folder.resolve() not in path.resolve().parents
-    }
-    try_checks([each for each in course.exercises.values() if each.check], given, seconds)
-    results = dict(zip(jobs, examine([*jobs.values()], given, seconds), strict=True))
+    beside = authored_files(lecturers or NOTEBOOKS)
+    given = {place: path for place, path in beside.items() if folder.resolve() not in path.resolve().parents}
+    examining.try_checks([each for each in exercises.values() if each.check], given, seconds)
+    results = dict(zip(jobs, examining.examine([*jobs.values()], given, seconds), strict=True))
     marks: dict[str, Marks] = {}
     for place, cells in returned.items():
-        verdicts, notes = marks.setdefault(owners[place].name, (dict.fromkeys(course.exercises, MISSING), []))
-        found, faults = results.get(place, ({}, [] if place.stem in course.lessons else ["nothing marks it"]))
+        verdicts, notes = marks.setdefault(owners[place].name, (dict.fromkeys(exercises, MISSING), []))
+        found, faults = results.get(place, ({}, [] if place.stem in lessons else ["nothing marks it"]))
         for name, verdict in found.items():
             faults += [] if verdict == CORRECT else _why_not_run(name, verdict, cells)
             if MISSING not in (verdicts[name], verdict) and verdicts[name] != verdict:
                 faults.append(f"{name} was handed in twice, and the better answer counts")
-            verdicts[name] = better(verdicts[name], verdict)
+            verdicts[name] = examining.better(verdicts[name], verdict)
         notes += [f"{place.name}: {fault}" for fault in (faults if cells else ["not a notebook, or empty"])]
     return dict(sorted(marks.items()))
+
+
+def _course(folder: Path | None, only: str | None, say: Say) -> tuple[list[str], dict[str, Exercise]]:
+    """The names of all lessons, and the exercises to mark. A notebook in `folder` may take the place of the study's."""
+    own = sorted(folder.glob("[!.]*.ipynb")) if folder else []
+    if folder and not own:
+        raise StudyError(f"--notebooks {folder}: it is no folder with notebooks in it.")
+    paths = {path.stem: path for path in [*notebooks.with_pieces(), *own]}
+    # A copy of a lesson, such as JupyterLab makes, would set each of its exercises twice.
+    lessons = [stem for stem in paths if not any(stem.startswith(f"{other}-Copy") for other in paths)]
+    asked = {part.strip().removesuffix(".ipynb").zfill(2) for part in only.split(",")} if only else set()
+    if unknown := asked - {*lessons, *(lesson[:2] for lesson in lessons)}:
+        raise StudyError(f"--only {min(unknown)}: there is no such notebook.")
+    chosen = [paths[stem] for stem in lessons if not only or asked & {stem, stem[:2]}]
+    found = in_notebooks([path for path in chosen if path not in own])
+    found |= in_notebooks([path for path in chosen if path in own])
+    if untried := [name for name, each in found.items() if each.check and not each.solution]:
+        say(f"These have no `solution`, so nothing shows that they can be passed: {', '.join(untried)}.")
+    if unchecked := [name for name, each in found.items() if not each.has_check]:
+        say(f"These have no cell tagged `check`, and are not marked: {', '.join(unchecked)}.")
+    if len(unchecked) == len(found):
+        raise StudyError("These notebooks have no coding exercise with a check.")
+    return lessons, {name: each for name, each in found.items() if each.has_check}
 
 
 def _cells(path: Path) -> list[Cell]:

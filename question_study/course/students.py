@@ -32,7 +32,8 @@ class Named(NamedTuple):
 
 def students(work: dict[Path, set[str]], lessons: Sequence[str]) -> dict[Path, Named]:
     """The student of each notebook. `work` has the exercises that each one is about."""
-    titles = "|".join(re.sub(r"^(\d\d.)", r"(\1)?", re.sub(r"[\W_]", ".", lesson)) for lesson in lessons)
+    patterns = [re.sub(r"[\W_]", ".", lesson) for lesson in sorted(lessons, key=len, reverse=True)]
+    titles = "|".join(re.sub(r"^(\d\d.)", r"(\1)?", each) for each in patterns)  # the number may be left out
     names = {path: _names(path, rf"({titles})(-\d+)?") for path in work}
     while _has_wrapper([*names.values()]):
         names = {path: each[1:] for path, each in names.items()}
