@@ -15,19 +15,20 @@ from typing import TYPE_CHECKING, Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from IPython.display import SVG, Image, display
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from PIL import Image as Pixels
 
 from lib import definitions, storage
 from lib.definitions import TASKS
 from lib.display import with_model
 from lib.keys import plain_digest
-from lib.stats import Estimate, tidy
+from lib.stats import Estimate
 
 if TYPE_CHECKING:
     from lib.tagging.board import TaggingBoard
@@ -44,9 +45,8 @@ FAMILIES = {
     BLUE: ("bert", "encoder", "sbert", "e5"),
     RED: ("best",),
 }
-READERS_COLOURS = cycle(
-    ["#000000", "#882255", "#999933", "#332288", "#44AA99", "#661100"]
-)  # black, then Tol's
+# Black, and then Paul Tol's.
+READERS_COLOURS = cycle(["#000000", "#882255", "#999933", "#332288", "#44AA99", "#661100"])
 MARKERS, DASHES = "os^vPX<>p", ["", (4, 1.5), (4, 1.5, 1, 1.5), (1, 1)]
 # With these, seaborn draws the rows of `stats.tidy` as a value and its interval.
 INTERVAL: dict[str, Any] = {"estimator": "median", "errorbar": ("pi", 100)}
@@ -107,29 +107,64 @@ def figure(
         try:
             yield axes
             canvas.suptitle(title)
-            share = foot / canvas.get_figheight()
-            canvas.get_layout_engine().set(rect=(0, share, 1, 1 - share))  # type: ignore[union-attr, call-arg]
             canvas.text(0.01, 0.01, "\n".join(lines), size=8.5, color="#555555", va="bottom")
-            canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
-            borrowed, is_lacking = lend_fonts(canvas)  # only now do the ticks have their labels
-            if borrowed:
-                canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
-            file, digest = path(), plain_digest(drawing.getvalue())
-            storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
-            small = file.with_name(f".{file.stem}-{digest[:16]}.png")  # what the notebook shows
-            if not (small.exists() and file.exists()):  # the same drawing needs no new pixels
-                for earlier in file.parent.glob(f".{escape(file.stem)}-{'?' * 16}.png"):
-                    earlier.unlink()
-                canvas.set_layout_engine("none")  # the first saving has placed everything
-                with storage.replacing(file) as partial:
-                    canvas.savefig(partial)
-                with storage.replacing(small) as partial:
-                    partial.write_bytes(_smaller(file))
+            has_every_letter = _lay_out(canvas, foot / canvas.get_figheight())
+            small = _save(canvas, file := path())
         finally:
             plt.close(canvas)
     # An SVG's text is drawn by the browser, with the reader's fonts.
-    shown = SVG(drawing.getvalue()) if is_lacking else _image(small, title, round(size[0] * 90))
+    drawing = file.with_suffix(".svg").read_bytes()
+    shown = _image(small, title, round(size[0] * 90)) if has_every_letter else SVG(drawing)
     display(shown, metadata={"figure": {"name": file.stem, "title": title}})
+
+
+def _lay_out(canvas: Figure, foot: float) -> bool:
+    """Place everything above that share of the height. Return whether the fonts here have every character."""
+    layout: Any = canvas.get_layout_engine()
+    layout.set(rect=(0, foot, 1, 1 - foot))
+    FigureCanvasSVG(canvas)  # its measures of text don't depend on the resolution
+    layout.execute(canvas)
+    lacking = {ord(letter) for text in canvas.findobj(Text) for letter in text.get_text()} - {*range(128)}
+    lacking -= font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap().keys()
+    if lacking:
+        lacking = _lend_fonts(canvas, lacking)
+        layout.execute(canvas)
+    # While there is any layout engine, even "none", each saving draws twice. These settings end with the style.
+    plt.rcParams.update({"figure.constrained_layout.use": False, "figure.autolayout": False})
+    canvas.set_layout_engine(None)
+    return not lacking
+
+
+def _lend_fonts(canvas: Figure, lacking: set[int]) -> set[int]:
+    """Give the texts other fonts for these characters, as of Chinese or Thai. Return those that no font has."""
+    families = ["DejaVu Sans"]
+    for path in sorted(font_manager.findSystemFonts()):
+        with suppress(RuntimeError, OSError, NotImplementedError):  # such as a font of pictures
+            if has := lacking.intersection((font := font_manager.get_font(path)).get_charmap()):
+                font_manager.fontManager.addfont(path)
+                families.append(font.family_name)
+                lacking = lacking - has
+    for text in canvas.findobj(Text):
+        text.set_fontfamily([*families, "sans-serif"])
+    return lacking
+
+
+def _save(canvas: Figure, file: Path) -> Path:
+    """Write the SVG and the PNG. Return a copy in half the size and 64 colours, which keeps a notebook small."""
+    canvas.savefig(drawing := io.StringIO(), format="svg", metadata={"Date": None})
+    storage.write_text(file.with_suffix(".svg"), drawing.getvalue())
+    small = file.with_name(f".{file.stem}-{plain_digest(drawing.getvalue())[:16]}.png")
+    if not (small.exists() and file.exists()):  # the same drawing needs no new pixels
+        for earlier in file.parent.glob(f".{escape(file.stem)}-{'?' * 16}.png"):
+            earlier.unlink()
+        canvas.savefig(uncompressed := io.BytesIO(), format="tiff")
+        image = Pixels.open(uncompressed).convert("RGB")
+        with storage.replacing(file) as partial:
+            image.save(partial, dpi=image.info["dpi"], compress_level=3)
+        reduced = image.reduce(2).quantize(64, Pixels.Quantize.MAXCOVERAGE, dither=Pixels.Dither.NONE)
+        with storage.replacing(small) as partial:
+            reduced.save(partial)
+    return small
 
 
 def picture(name: str, description: str) -> None:
@@ -140,39 +175,6 @@ def picture(name: str, description: str) -> None:
 
 def _image(path: Path, description: str, width: int) -> Image:
     return Image(path.read_bytes(), width=width, metadata={"alt": description})  # IPython 7 takes no `alt`
-
-
-def lend_fonts(canvas: Figure) -> tuple[bool, bool]:
-    """Whether any character, as of Chinese or Thai, needs another font, and whether some has none here."""
-    texts = canvas.findobj(Text)
-    lacking = {ord(letter) for text in texts for letter in text.get_text() if not letter.isascii()}
-    lacking -= font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap().keys()
-    if not lacking:
-        return False, False
-    families = ["DejaVu Sans"]
-    for path in sorted(font_manager.findSystemFonts()):
-        with suppress(RuntimeError, OSError, NotImplementedError):  # such as a font of pictures
-            if has := lacking.intersection((font := font_manager.get_font(path)).get_charmap()):
-                font_manager.fontManager.addfont(path)
-                families.append(font.family_name)
-                lacking -= has
-    for text in texts:
-        text.set_fontfamily([*families, "sans-serif"])
-    return True, bool(lacking)
-
-
-def _smaller(path: Path) -> bytes:
-    """Half the size and 64 colours, so that a notebook with all its figures stays small."""
-    from PIL import Image as Pixels
-
-    with Pixels.open(path) as image:
-        small = (
-            image.convert("RGB")
-            .reduce(2)
-            .quantize(64, Pixels.Quantize.MAXCOVERAGE, dither=Pixels.Dither.NONE)
-        )
-    small.save(content := io.BytesIO(), "png", optimize=True)
-    return content.getvalue()
 
 
 def log_axis(ax: Axes, which: str = "x") -> None:
@@ -195,14 +197,14 @@ def leaderboard(
 ) -> None:
     """A line for each method: its score with the 95% interval, and the report's if there is one."""
     names = [name for name, score in scores.items() if not score.why_missing]
-    looks = {
-        "palette": [*map(colour, names)],
-        "markers": [*map(marker, names)],
-        "markersize": 5,
-        "linewidth": 2,
-    }
-    sns.pointplot(tidy(scores, "method"), x="score", y="method", hue="method", ax=ax, **looks, **INTERVAL)
     for row, name in enumerate(names):
+        look: dict[str, Any] = {
+            "color": colour(name),
+            "marker": marker(name),
+            "markeredgewidth": 1.5,
+            "linewidth": 2,
+        }
+        ax.plot(scores[name].points, [row] * 3, markevery=[1], **look)
         place = (1, row), (4, 0), ("axes fraction", "data"), "offset points"
         ax.annotate(f"{scores[name].value:.3f}", *place, va="center", size=9)
     if theirs is not None and (known := theirs.reindex(names)).notna().any():
@@ -214,8 +216,7 @@ def leaderboard(
     ax.set_yticks(range(len(names)), labels, size=9)
     lines, canvas = max((label.count("\n") + 1 for label in labels), default=1), ax.figure
     canvas.set_figheight(max(canvas.get_figheight(), 1.4 + 0.16 * lines * len(names)))  # type: ignore[union-attr]
-    ax.set(ylim=(len(names) + 0.1, -0.6), xlabel=label, ylabel="")
-    ax.grid(True)
+    ax.set(ylim=(len(names) + 0.1, -0.6), xlabel=label)
 
 
 def training_curves(board: TaggingBoard, name: str, title: str, methods: Sequence[str]) -> None:

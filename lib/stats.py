@@ -37,6 +37,11 @@ class Estimate:
     def high(self) -> float:
         return float(np.quantile(self.draws, 0.975))
 
+    @property
+    def points(self) -> tuple[float, float, float]:
+        """The value between its interval's ends, to be drawn."""
+        return min(self.low, self.value), self.value, max(self.high, self.value)
+
     def __sub__(self, other: Estimate | float) -> Estimate:
         if not isinstance(other, Estimate):
             return Estimate(self.value - other, self.draws - other, self.why_missing, self.items)
@@ -94,7 +99,7 @@ def tidy(estimates: Mapping[Any, Estimate], *keys: str) -> pd.DataFrame:
         (*(key if isinstance(key, tuple) else (key,)), score)
         for key, estimate in estimates.items()
         if not estimate.why_missing
-        for score in (min(estimate.low, estimate.value), estimate.value, max(estimate.high, estimate.value))
+        for score in estimate.points
     ]
     return pd.DataFrame(rows, columns=[*keys, "score"])
 
