@@ -84,10 +84,13 @@ def average_precision(
     order = np.argsort(-confidence, kind="stable")
     group = np.unique(groups, return_inverse=True)[1][order]
     ends = np.flatnonzero(np.diff(confidence[order], append=-np.inf))
-    areas = []
-    for times in [np.ones(group.max() + 1), *times_drawn(int(group.max()) + 1)]:
-        weights = times[group]
-        accepted, hits = np.cumsum(weights)[ends], np.cumsum(weights * is_right[order])[ends]
-        area = hits / np.maximum(accepted, 1) @ np.diff(hits, prepend=0)
-        areas.append(area / max(weights @ has_duplicate[order], 1))
-    return Estimate(float(areas[0]), np.array(areas[1:]), items=int(group.max()) + 1)
+    right = np.flatnonzero(is_right[order])  # only these add to the area
+    last_tied = ends[np.searchsorted(ends, right)]
+    last_right = np.searchsorted(right, last_tied, side="right") - 1
+    wanted, areas = np.bincount(group, has_duplicate[order]), []
+    for times in [np.ones(len(wanted)), *times_drawn(len(wanted))]:
+        weights = times.take(group)
+        hits = weights.take(right)
+        precision = np.cumsum(hits).take(last_right) / np.maximum(np.cumsum(weights).take(last_tied), 1)
+        areas.append(precision @ hits.astype(float) / max(times @ wanted, 1))
+    return Estimate(float(areas[0]), np.array(areas[1:]), items=len(wanted))
