@@ -37,16 +37,12 @@ def make(folder: Path, splits: dict[str, Questions]) -> tuple[int, int]:
     posts = posts.sort_values("hidden", ascending=False, kind="stable")
     if not (cut := int(posts["hidden"].sum())):
         raise StudyError("The published tagger learned from all of this run's test. Use --name reference.")
-    table = pd.DataFrame(
-        {
-            "id": range(1, len(posts) + 1),
-            "title": posts["title"].map(storage.as_text).to_numpy(),
-            "body": [f"<p>{html.escape(text, quote=False)}</p>" for text in posts["text"]],
-            "tags": [
-                json.dumps([t for t in tags if t in known], ensure_ascii=False) for tags in posts["tags"]
-            ],
-        }
-    )
+    table = pd.DataFrame({"id": range(1, len(posts) + 1)})
+    table["title"] = [storage.as_text(title) for title in posts["title"]]
+    table["body"] = [f"<p>{html.escape(text, quote=False)}</p>" for text in posts["text"]]
+    table["tags"] = [
+        json.dumps([t for t in tags if t in known], ensure_ascii=False) for tags in posts["tags"]
+    ]
     test, train = table[:cut], table[cut:]
     for name, rows in zip(FILES, (train, test.drop(columns="tags"), test[["id", "tags"]]), strict=True):
         storage.write_text(folder / name, rows.to_csv(index=False, lineterminator="\n"))

@@ -1,7 +1,6 @@
 """The student edition: the lecturer's notebooks without their solutions, checks and outputs."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from nbformat import NotebookNode
@@ -72,11 +71,11 @@ def write_edition(folder: Path, workspace: Path, run: str | None = None) -> list
         if "TODO" not in body and SOLVED.search(exercises.UNFINISHED.split(body)[0]):
             raise each.fault("its stub looks solved. Put the stub back, or mark what is left with TODO.")
     try_checks([each for each in touched if each.has_check], beside, 600)
-    for name, text in {
-        "README.md": README.format(start="" if run == "reference" else IMPORT),
-        **({f"results/{LAST_RUN}": f"{run}\n"} if run == "reference" else {}),
-        COURSE_MARKER: "This folder is a question-study workspace.\n",
-    }.items():
+    texts = {COURSE_MARKER: "This folder is a question-study workspace.\n"}
+    texts["README.md"] = README.format(start="" if run == "reference" else IMPORT)
+    if run == "reference":
+        texts[f"results/{LAST_RUN}"] = "reference\n"
+    for name, text in texts.items():
         if not (folder / name).exists():
             storage.write_text(folder / name, text)
     written, differing = 0, []
@@ -85,7 +84,9 @@ def write_edition(folder: Path, workspace: Path, run: str | None = None) -> list
         if not target.exists():
             notebooks.write(target, notebook)
             written += 1
-        elif _sources(target) != [cell.source for cell in notebook.cells]:
+        elif [cell.source for cell in exercises.all_cells(target)] != [
+            cell.source for cell in notebook.cells
+        ]:
             differing.append(source.name)
     left_out = [path.name for path in own.every(mine) if path not in sources]
     files = [str(p) for p in beside if p.suffix != ".ipynb" and not (folder / "notebooks" / p).exists()]
@@ -96,9 +97,8 @@ def write_edition(folder: Path, workspace: Path, run: str | None = None) -> list
         "These files beside the notebooks are left out, so copy those that the class needs": files,
         "These exercises have no cell tagged `check`, so `grade` can't mark them": unchecked,
     }
-    return [f"Wrote {written} notebooks to {folder / 'notebooks'}."] + [
-        f"{note}: {', '.join(names)}." for note, names in notes.items() if names
-    ]
+    told = [f"{note}: {', '.join(names)}." for note, names in notes.items() if names]
+    return [f"Wrote {written} notebooks to {folder / 'notebooks'}.", *told]
 
 
 def _refuse_untagged_solutions(path: Path) -> None:
@@ -119,9 +119,3 @@ def _refuse_untagged_solutions(path: Path) -> None:
                 "`stub`, `solution` or `check`, or take the answer out. Some editors strip tags."
             )
         stubs |= {name for name, body in defined.items() if exercises.UNFINISHED.search(body)}
-
-
-def _sources(path: Path) -> list[str]:
-    with suppress(StudyError):
-        return [cell.source for cell in notebooks.read(path).cells]
-    return []

@@ -1,5 +1,6 @@
 """Which coding exercises a course has. A cell tagged `stub` sets one, and a `solution` and a `check` may follow."""
 
+import json
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -68,6 +69,17 @@ def solved_cells(path: Path) -> list[Cell]:
         if solution and f"{name}_solution" in solution.source:
             cells[solution.place] = solution._replace(source=f"{solution.source}\n{name} = {name}_solution")
     return [*cells.values()]
+
+
+def all_cells(path: Path) -> list[Cell]:
+    """Each has its type among its tags. Editors leave out ids and metadata, and a broken file has no cells."""
+    try:
+        return [
+            Cell(n, "".join(cell["source"]), {cell["cell_type"], *cell.get("metadata", {}).get("tags", ())})
+            for n, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
+        ]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
 
 
 def bodies(source: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """`question-study grade`: the exercises' checks, over a folder of returned notebooks. It runs the students' code."""
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,7 @@ from lib.definitions import NOTEBOOKS, Cell
 from question_study.course import examining
 from question_study.course.checks import CORRECT
 from question_study.course.examining import MISSING, Files, Job, Marks, authored_files
-from question_study.course.exercises import Exercise, in_notebooks
+from question_study.course.exercises import Exercise, all_cells, in_notebooks
 from question_study.course.students import SITES, Named, students
 from question_study.runs import notebooks
 
@@ -25,7 +24,7 @@ def grade(
         lecturers = lecturers / "notebooks"
     lessons, exercises = _course(lecturers, only, say)
     files = authored_files(folder)
-    returned = {place: _cells(path) for place, path in files.items() if place.suffix.lower() == ".ipynb"}
+    returned = {place: all_cells(path) for place, path in files.items() if place.suffix.lower() == ".ipynb"}
     if not returned:
         raise StudyError(f"{folder} is no folder with notebooks in it. Unpack any archives first.")
     work = {
@@ -80,17 +79,6 @@ def _course(folder: Path | None, only: str | None, say: Say) -> tuple[list[str],
     if len(unchecked) == len(found):
         raise StudyError("These notebooks have no coding exercise with a check.")
     return lessons, {name: each for name, each in found.items() if each.has_check}
-
-
-def _cells(path: Path) -> list[Cell]:
-    """Each has its type among its tags. They are read loosely, as editors leave out ids and metadata."""
-    try:
-        return [
-            Cell(n, "".join(cell["source"]), {cell["cell_type"], *cell.get("metadata", {}).get("tags", ())})
-            for n, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
-        ]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return []
 
 
 def _is_about(place: Path, cells: list[Cell], exercise: Exercise) -> bool:

@@ -104,8 +104,5 @@ def as_questions(texts: Iterable[str]) -> Questions:
 
 def rows_as_questions(rows: list[Question]) -> Questions:
     titles, bodies = cut([row.title for row in rows], LONGEST), cut([row.body for row in rows], LONGEST)
-    return Questions(
-        clean(
-            Question(row.id, title, body, ()) for row, title, body in zip(rows, titles, bodies, strict=True)
-        )
-    )
+    posts = zip(rows, titles, bodies, strict=True)
+    return Questions(clean((row.id, title, body, ()) for row, title, body in posts))

@@ -58,16 +58,11 @@ def learn(
             say(note)
         if questions:
             scores["tagging"] = _tagging_scores(study)
-        if (
-            "matching" in run.tasks
-            and study.matching.measured("best")
-            and study.matching.measured("best-detector")
-        ):
+        if "matching" in run.tasks and all(map(study.matching.measured, ("best", "best-detector"))):
             scores["matching"] = _matching_scores(study)
         elif pairs:
-            raise StudyError(
-                f"{pairs} is too small to learn from: {next(iter(study.matching.skipped.values()))}."
-            )
+            why = next(iter(study.matching.skipped.values()))
+            raise StudyError(f"{pairs} is too small to learn from: {why}.")
         for task in keeping.MODELS_OF.keys() - scores.keys():
             _carry_over(task, run, draft)
     return scores
@@ -75,24 +70,15 @@ def learn(
 
 def _carry_over(task: str, run: Run, draft: Run) -> None:
     """What the name has learned for its other task stays with it: the models, and if they still fit, the results."""
-    latest = [keeping.latest_model(run.workspace, run.name, kind) for kind in keeping.MODELS_OF[task]]
-    if not latest[0]:
+    if not (latest := keeping.latest_model(run.workspace, run.name, keeping.MODELS_OF[task][0])):
         return
-    place, earlier = latest[0][0].parent, latest[0][1]
+    place, earlier = latest[0].parent, latest[1]
     for model in filter(Path.is_dir, (place / kind for kind in keeping.MODELS_OF[task])):
         storage.copy_folder(model, draft.folder / model.name)
     if not earlier:
         return
-    ours, theirs = (
-        {
-            key
-            for number, of in ONE_TASK.items()
-            if (of == task) == is_its and number not in PIECES
-            for key in definitions.parameters(number)
-        }
-        for is_its in (False, True)
-    )
-    theirs |= set(SPLIT_BY[task])
+    ours = _parameters(number for number, of in ONE_TASK.items() if of != task)
+    theirs = _parameters(number for number, of in ONE_TASK.items() if of == task) | set(SPLIT_BY[task])
     draft.settings = draft.settings | {key: earlier.settings[key] for key in theirs - ours}
     source, recorded = earlier.sources.get(TASK_INPUTS[task]), records.read(place)
     if (
@@ -111,6 +97,10 @@ def _carry_over(task: str, run: Run, draft: Run) -> None:
     manifest.describe(study_of(draft))
     with manifest.editing(draft) as content:
         content["identity"] = manifest.identity(draft)
+
+
+def _parameters(notebooks: Iterable[str]) -> set[str]:
+    return {key for number in notebooks if number not in PIECES for key in definitions.parameters(number)}
 
 
 def _tagging_scores(study: Study) -> pd.DataFrame:
@@ -151,9 +141,8 @@ def _matching_scores(study: Study) -> pd.DataFrame:
             average_precision=detection.average_precision(given, right, wanted, task.clusters),
             f1=ratio(2 * accepted * right, accepted + wanted, task.clusters),
         )
-        rows[name]["calibration_error"] = detection.scores(given, right, wanted.sum(), cut)[
-            "calibration_error"
-        ]
+        scores = detection.scores(given, right, wanted.sum(), cut)
+        rows[name]["calibration_error"] = scores["calibration_error"]
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
 
