@@ -12,7 +12,7 @@ from lib import StudyError, storage
 from lib.data import Questions
 from lib.stats import Estimate, ratio
 from lib.tagging.metrics import TOP
-from question_study.course.examining import files_in
+from question_study.course.examining import authored_files
 from question_study.files.readers.columns import cell_id, cell_text, find_columns, positions
 from question_study.files.readers.locating import file_format
 from question_study.files.readers.tables import GRIDS
@@ -37,16 +37,12 @@ def make(folder: Path, splits: dict[str, Questions]) -> tuple[int, int]:
     posts = posts.sort_values("hidden", ascending=False, kind="stable")
     if not (cut := int(posts["hidden"].sum())):
         raise StudyError("The published tagger learned from all of this run's test. Use --name reference.")
-    table = pd.DataFrame(
-        {
-            "id": range(1, len(posts) + 1),
-            "title": posts["title"].map(storage.as_text).to_numpy(),
-            "body": [f"<p>{html.escape(text, quote=False)}</p>" for text in posts["text"]],
-            "tags": [
-                json.dumps([t for t in tags if t in known], ensure_ascii=False) for tags in posts["tags"]
-            ],
-        }
-    )
+    table = pd.DataFrame({"id": range(1, len(posts) + 1)})
+    table["title"] = [storage.as_text(title) for title in posts["title"]]
+    table["body"] = [f"<p>{html.escape(text, quote=False)}</p>" for text in posts["text"]]
+    table["tags"] = [
+        json.dumps([t for t in tags if t in known], ensure_ascii=False) for tags in posts["tags"]
+    ]
     test, train = table[:cut], table[cut:]
     for name, rows in zip(FILES, (train, test.drop(columns="tags"), test[["id", "tags"]]), strict=True):
         storage.write_text(folder / name, rows.to_csv(index=False, lineterminator="\n"))
@@ -84,7 +80,7 @@ def _tags_by_id(path: Path) -> dict[str, set[str]]:
 
 def _submissions(returned: Path, folder: Path) -> dict[str, Path]:
     ours = {(folder / name).resolve() for name in FILES}
-    found = {Path(returned.name): returned} if returned.is_file() else files_in(returned)
+    found = {Path(returned.name): returned} if returned.is_file() else authored_files(returned)
     files = {place: path for place, path in found.items() if path.resolve() not in ours}
     if not files:
         raise StudyError(f"{returned} holds no submission.")
