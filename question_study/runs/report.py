@@ -9,19 +9,22 @@ from typing import Any
 
 from jinja2 import Template
 from latex2mathml.converter import convert
-from nbconvert import HTMLExporter
+from nbconvert import HTMLExporter, TemplateExporter
+from nbconvert.filters import Highlight2HTML
 from nbformat import NotebookNode, v4
 from pygments.formatters import HtmlFormatter
+from traitlets.config import Config
 
-from lib import __version__, storage
+from lib import storage
 from lib.definitions import NOTEBOOKS
-from lib.keys import plain_digest
 from lib.verdicts import recorded, shown
-from question_study.runs import notebooks, own, summary, verdicts
+from question_study.runs import notebooks, own, summary
 from question_study.runs.run import Run
 
 FORMULA = re.compile(r"```.*?```|`[^`]*`|\$\$(.+?)\$\$|\$([^$\n]+)\$", re.DOTALL)
 LEFT_OUT = {"colab", "solution", "answer", "check"}  # it is for projecting
+# Of an output's forms, the first of these is shown. Figures have become HTML by then, and widgets need scripts.
+SHOWN = ["text/html", "text/markdown", "text/latex", "image/jpeg", "text/plain"]
 # The page's one script. Its policy names this by its hash, so nothing in a notebook's output can run.
 ENLARGE = """
 const dialog = document.querySelector("dialog");
@@ -47,6 +50,12 @@ PUBLISHED = "*This run did not execute this notebook. It is shown as published, 
 WITHHELD = "*This output quotes the data, and is left out. `question-study run` fills it in.*"
 
 
+class Exporter(HTMLExporter):
+    """It doesn't parse its page again to look for alt texts, which takes longer than to write it."""
+
+    from_notebook_node = TemplateExporter.from_notebook_node  # type: ignore[assignment]
+
+
 def write_report(run: Run) -> Path:
     storage.write_text(path := run.folder / "report" / "index.html", page(run))
     return path
@@ -70,18 +79,26 @@ def page(run: Run, with_data: bool = True) -> str:
     anchors = _mark_sections(lessons, {row.claim: row.statement for row in rows.itertuples()})
 
     def link(row: Any) -> str:
-        return "#" + next(
-            (each for each in (f"{row.claim}-{row.notebook}", row.notebook) if each in anchors), ""
-        )
+        section = f"{row.claim}-{row.notebook}"
+        return f"#{section if section in anchors else row.notebook}"
 
     def within_page(found: re.Match) -> str:
         return f'<a href="#{found[1]}">{found[2]}</a>' if found[1] in lessons else found[2]
 
+    exporter = Exporter(
+        config=Config(NbConvertBase={"display_data_priority": SHOWN}),
+        template_name="basic",
+        filters={"highlight_code": Highlight2HTML("python")},
+        default_preprocessors=[],
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+    )
     bodies = {}
     for name, notebook in lessons.items():
         if figures[name] == run.figures:
-            verdicts.fill_in(notebook, run, link=link)
-        body = _lesson(notebook, folder / f".{name}.json", figures[name], with_data)
+            fill_in_verdicts(notebook, run, link=link)
+        body = _lesson(notebook, exporter, figures[name], with_data)
         bodies[name] = re.sub(r'<a href="(\d\d_\w+)\.ipynb">(.*?)</a>', within_page, body)
     template = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
@@ -96,9 +113,16 @@ def page(run: Run, with_data: bool = True) -> str:
     )
 
 
+def fill_in_verdicts(notebook: NotebookNode, run: Run, **options: Any) -> None:
+    """A lesson runs before notebook 08 has judged, so its verdicts come afterwards. `options` are those of `shown`."""
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        if "verdicts" in (asked := output.get("metadata", {})):
+            output.data = {"text/html": shown(run, asked["verdicts"], asked.get("short_run", ()), **options)}
+
+
 def _mark_sections(lessons: dict[str, NotebookNode], statements: dict[str, str]) -> set[str]:
-    """Give each section on a claim an anchor, and a link back to the claim's row. Return every anchor."""
-    anchors = {*lessons}
+    """Give each section on a claim an anchor, and a link back to the claim's row. Return the anchors."""
+    anchors = set()
     for name, notebook in lessons.items():
         for cell in notebook.cells:
             for claim in sorted(statements.keys() & notebooks.claims_of(cell)):
@@ -110,7 +134,7 @@ def _mark_sections(lessons: dict[str, NotebookNode], statements: dict[str, str])
     return anchors
 
 
-def _lesson(notebook: NotebookNode, kept: Path, figures: Path, with_data: bool) -> str:
+def _lesson(notebook: NotebookNode, exporter: Exporter, figures: Path, with_data: bool) -> str:
     """Formulas become MathML, which browsers draw without scripts or fonts from elsewhere."""
     formulas = list[str]()
 
@@ -131,25 +155,9 @@ def _lesson(notebook: NotebookNode, kept: Path, figures: Path, with_data: bool) 
             cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
         for output in cell.get("outputs", ()):
             _restyle(output, figures)
-    body = _as_html(notebook, kept)
+    body, _ = exporter.from_notebook_node(notebook)
     for number, formula in enumerate(formulas):
         body = body.replace(f"FORMULA{number}X", formula, 1)
-    return body
-
-
-def _as_html(notebook: NotebookNode, kept: Path) -> str:
-    """Converting takes seconds, and most runs change few notebooks."""
-    cells = [cell | {"metadata": None, "id": None} for cell in notebook.cells]  # these differ each time
-    digest = plain_digest(__version__, cells)
-    if (body := storage.read_json(kept, {}).get(digest)) is None:
-        exporter = HTMLExporter(
-            template_name="basic",
-            exclude_input_prompt=True,
-            exclude_output_prompt=True,
-            exclude_anchor_links=True,
-        )
-        body, _ = exporter.from_notebook_node(notebook)
-        storage.write_json(kept, {digest: body})
     return body
 
 
@@ -159,10 +167,8 @@ def _restyle(output: NotebookNode, figures: Path) -> None:
         data = {"image/svg+xml": drawing.read_text(encoding="utf-8")}
     if kind := next((kind for kind in ("image/svg+xml", "image/png") if kind in data), None):
         image = data[kind] if kind == "image/png" else base64.b64encode(data[kind].encode()).decode()
-        source, title = (
-            html.escape(f"data:{kind};base64,{image}"),
-            html.escape(about.get("title", "A figure")),
-        )
+        source = html.escape(f"data:{kind};base64,{image}")
+        title = html.escape(about.get("title", "A figure"))
         figure = f'<button class="figure" title="Enlarge"><img alt="{title}" src="{source}"></button>'
         output.data = {"text/html": figure}
     elif "text/html" in data:  # pandas' own styles would reach every table of the page

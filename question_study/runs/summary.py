@@ -17,11 +17,16 @@ def headlines(folder: Path) -> list[tuple[str, pd.DataFrame]]:
     return [part for part in (_tagging(folder), _matching(folder)) if part]
 
 
-def headline_text(folder: Path) -> str:
-    return "".join(
-        f"{caption}\n{tabulate(table, 'keys', showindex=False, disable_numparse=True)}\n\n"
+def as_text(folder: Path) -> str:
+    """The headline tables and the verdicts, for a terminal."""
+    parts = [
+        f"{caption}\n{tabulate(table, 'keys', showindex=False, disable_numparse=True)}"
         for caption, table in headlines(folder)
-    )
+    ]
+    headers = {"as_written": "As written", "verdict": "Fair test", "statement": "Claim", "source": "Source"}
+    if len(rows := records.read_table(folder, "verdicts").reindex(columns=[*headers]).fillna("")):
+        parts.append(tabulate(rows, [*headers.values()], showindex=False))
+    return "\n\n".join(parts)
 
 
 def _tagging(folder: Path) -> tuple[str, pd.DataFrame] | None:
@@ -77,16 +82,7 @@ def _made_by(scores: pd.DataFrame) -> str:
 
 
 def _with_interval(scores: pd.DataFrame, score: str, ends: str) -> pd.Series:
-    low, high = (
-        scores.get(f"{end}_over_seeds", scores[f"{ends}_{end}"])
-        .fillna(scores[f"{ends}_{end}"])
-        .map("{:.3f}".format)
-        for end in ("low", "high")
-    )
-    return scores[score].map("{:.3f}".format) + " (" + low + " to " + high + ")"
-
-
-def verdicts_text(folder: Path) -> str:
-    headers = {"as_written": "As written", "verdict": "Fair test", "statement": "Claim", "source": "Source"}
-    rows = records.read_table(folder, "verdicts").reindex(columns=[*headers]).fillna("")
-    return f"{tabulate(rows, [*headers.values()], showindex=False)}\n\n" if len(rows) else ""
+    """Where a method has several seeds, the interval is that over all of them."""
+    low = scores.get("low_over_seeds", scores[f"{ends}_low"]).fillna(scores[f"{ends}_low"])
+    high = scores.get("high_over_seeds", scores[f"{ends}_high"]).fillna(scores[f"{ends}_high"])
+    return pd.Series(map("{:.3f} ({:.3f} to {:.3f})".format, scores[score], low, high), scores.index)
