@@ -10,7 +10,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lib import StudyError
+from lib import StudyError, storage
 from question_study.cli.arguments import hints_of, reading
 from question_study.cli.terminal import counted, print_table
 from question_study.runs.run import BANKING, CHECKOUT, Run, find_run, find_workspace, models_of, stored_run
@@ -23,17 +23,15 @@ if TYPE_CHECKING:
 
 
 def run(options: Namespace) -> None:
-    plan = _plan(options)
     from question_study.cli import running
 
     if options.dry_run:
-        running.dry_run(plan, options.only)
+        running.dry_run(_plan(options), options.only)
     else:
-        running.run_study(plan, options.only, options.jobs)
+        running.run_study(_plan(options), options.only, options.jobs)
 
 
 def train(options: Namespace) -> None:
-    from lib import storage
     from question_study.opening import prepared
     from question_study.runs import beginning, keeping
     from question_study.runs.inputs import study_of
@@ -43,12 +41,12 @@ def train(options: Namespace) -> None:
     methods = [_task_and_name(study, method) for method in options.methods]
     for task, name in methods:
         entries = getattr(study, task).train_only(name)
-        for seed, entry in entries.items() if is_first else ():
-            print(
-                f"{name}, seed {seed}: in the cache; training took {entry.metadata['training']['seconds']:.0f} s"
-            )
-        if is_first and run.is_published:
-            _say_beside_published(getattr(study, task), name, entries)
+        if is_first:
+            for seed, entry in entries.items():
+                seconds = entry.metadata["training"]["seconds"]
+                print(f"{name}, seed {seed}: in the cache; training took {seconds:.0f} s")
+            if run.is_published:
+                _say_beside_published(getattr(study, task), name, entries)
     methods = [(task, name) for task, name in methods if name in getattr(study, task).names]
     if methods and options.name and is_first and not run.is_published:  # so that `tag --name` finds it
         with storage.lock(run.folder):
@@ -86,24 +84,16 @@ def _task_and_name(study: Study, method: str) -> tuple[str, str]:
 
 def fetch(options: Namespace) -> None:
     from question_study.files import downloads, models
-    from question_study.runs.planning import GLOVE_SIZES, Plan, Request
+    from question_study.runs.planning import GLOVES, Plan, Request
 
     plan = Plan(Request(find_workspace(options.workspace), profile=options.profile))
-    if options.only == "banking77":
-        downloads.fetch(BANKING, plan.raw)
-        print("BANKING77 is in place, and the next run of notebook 10 on the real data uses it.")
-        return
-    if options.only == "glove":
-        downloads.fetch([f"glove-{size}" for size in GLOVE_SIZES], plan.raw)
-        print("All four sizes of GloVe are in place, and the next run of notebook 06 compares them.")
-        return
-    if options.only != "pairs":
+    if options.only in (None, "models"):
         models.fetch(models_of(plan.settings, plan.tasks), print)
-    if options.only != "models":
-        names = [name for name in plan.to_fetch if options.only in (None, name)]
-        downloads.check_in_place(names, plan.raw, print)
-        downloads.fetch(names, plan.raw)
-    print(f"The {options.only or 'data and models'} of the {plan.profile} profile are in place.")
+    parts = {"pairs": ["pairs"], "models": [], "banking77": list(BANKING), "glove": GLOVES}
+    names = parts[options.only] if options.only else plan.to_fetch
+    downloads.check_in_place(names, plan.raw, print)
+    downloads.fetch(names, plan.raw)
+    print("All that was asked for is in place, and the next run uses it.")
 
 
 def lab(options: Namespace) -> None:
@@ -112,31 +102,24 @@ def lab(options: Namespace) -> None:
     from question_study.runs.notebooks import kernel_environment, write_kernel
     from question_study.runs.run import COURSE_MARKER, TASK_INPUTS
 
-    workspace = find_workspace(options.workspace)
+    workspace, folder = find_workspace(options.workspace), "notebooks"
     last = existing_run(workspace, options.name, options.data)
-    folder, lacking = "notebooks", set(TASK_INPUTS) - set(last.tasks if last else TASK_INPUTS)
     if (workspace / COURSE_MARKER).exists():
-        copy_notebooks(workspace / folder, NOT_FOR_STUDENTS)
+        left_out = NOT_FOR_STUDENTS
+    elif last and not last.tasks:
+        raise StudyError(f"{last.name} has no data. Import it again with --questions or --pairs.")
+    elif last and len(last.tasks) == 1:  # copies without the other task's cells, so that Run All works
+        folder, left_out = f"notebooks/{last.tasks[0]}-only", set(TASK_INPUTS) - set(last.tasks)
     else:
-        if last and not last.tasks:
-            raise StudyError(
-                f"{last.name} was imported without its data. Import it again with --questions or --pairs."
-            )
-        if last and lacking:  # copies without the other task's cells, so that Run All works
-            folder += f"/{last.tasks[0]}-only"
-        copy_notebooks(workspace / folder, lacking)
-    print(
-        f"JupyterLab uses the run {last.name}."
-        if last
-        else "There is no run yet: the first notebook starts one."
-    )
+        left_out = set()
+    copy_notebooks(workspace / folder, left_out)
     command = [sys.executable, "-P", "-m", "jupyterlab", f"--ServerApp.root_dir={workspace}", *options.extra]
     command.append(f"--LabApp.default_url=/lab/tree/{folder}")
-    write_kernel((jupyter := workspace / "results" / ".jupyter") / "kernels", {})
+    jupyter = workspace / "results" / ".jupyter"
+    write_kernel(jupyter / "kernels", {})
+    searched = filter(None, [str(jupyter), os.environ.get("JUPYTER_PATH")])
     environment = os.environ | kernel_environment(workspace, last.name if last else None)
-    environment["JUPYTER_PATH"] = os.pathsep.join(
-        filter(None, [str(jupyter), os.environ.get("JUPYTER_PATH")])
-    )
+    environment["JUPYTER_PATH"] = os.pathsep.join(searched)
     if os.name == "posix":
         os.execve(sys.executable, command, environment)
     subprocess.run(command, env=environment, check=False)
@@ -155,9 +138,7 @@ def inspect(options: Namespace) -> None:
     if found.get("tagged") is False:
         print("No tags were found: it serves for `tag` and `match`. To train on it, give --column tags=NAME.")
     if found["head"]:
-        rows = [
-            [" ".join(v) if isinstance(v, list) else v for v in record.values()] for record in found["head"]
-        ]
+        rows = [[" ".join(v) if isinstance(v, list) else v for v in row.values()] for row in found["head"]]
         print_table(list(found["head"][0]), rows)
 
 
@@ -166,70 +147,65 @@ def publish(options: Namespace) -> None:
 
     if CHECKOUT is None:
         raise StudyError("`publish` rewrites a checkout's notebooks and docs, so run it from a checkout.")
+    workspace = find_workspace(options.workspace)
     if options.accept:
-        accepting.accept(CHECKOUT, find_workspace(options.workspace), options.data)
+        accepting.accept(CHECKOUT, workspace, options.data)
         return
-    usual = None if options.name else stored_run(find_workspace(options.workspace), "laptop")
-    chosen = usual or _last_run(options)
-    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.", flush=True)
-    if accepting.has_new_results(CHECKOUT):
-        print("Running the sample, for the predictions that the tests expect.", flush=True)
-        accepting.note_expected(CHECKOUT, chosen.profile)
+    chosen = (None if options.name else stored_run(workspace, "laptop")) or _last_run(options)
+    print(f"Published {chosen.name}: {publish.publish(chosen, CHECKOUT)}, docs/ and README.md.")
+    accepting.refresh_expected(CHECKOUT, chosen.profile)
 
 
 def cache(options: Namespace) -> None:
+    if options.action in ("export", "import") and not options.target:
+        raise StudyError(f"`cache {options.action}` needs a FILE.")
+    {"export": _export, "import": _import}.get(options.action, _list_or_clear)(options)
+
+
+def _list_or_clear(options: Namespace) -> None:
     from lib.display import duration
     from lib.store import Folder, Store, files_in, read_entry
 
-    workspace = find_workspace(options.workspace)
-    store, prefix = Store(Folder(workspace / "data" / "cache")), options.target or ""
-    if options.action == "list":
-        sizes = {path: sum(f.stat().st_size for f in files_in(path)) for path in store.entries(prefix)}
-        took = {path: entry.metadata["seconds"] for path in sizes if (entry := read_entry(path))}
-        rows = [
-            (p.name, f"{size / 1e6:.1f}", duration(took[p]) if p in took else "not whole")
-            for p, size in sizes.items()
-        ]
-        print_table(["entry", "MB", "took"], rows)
-        print(f"{len(rows)} entries, {sum(sizes.values()) / 1e6:,.0f} MB, in {store.local.path}")
-    elif options.action == "clear":
+    store, prefix = Store(Folder(find_workspace(options.workspace) / "data" / "cache")), options.target or ""
+    if options.action == "clear":
         print(f"Removed {len(store.clear(prefix))} entries. Results and downloaded data are untouched.")
-    elif not options.target:
-        raise StudyError(f"`cache {options.action}` needs a FILE.")
-    else:
-        from question_study.legacy.runs import bring_up_to_date
-        from question_study.sharing import exports, imports
+        return
+    rows, total = [], 0.0
+    for path in store.entries(prefix):
+        size, entry = sum(file.stat().st_size for file in files_in(path)) / 1e6, read_entry(path)
+        rows.append((path.name, f"{size:.1f}", duration(entry.metadata["seconds"]) if entry else "not whole"))
+        total += size
+    print_table(["entry", "MB", "took"], rows)
+    print(f"{len(rows)} entries, {total:,.0f} MB, in {store.local.path}")
 
-        path = Path(options.target)
-        if options.action == "export":
-            bring_up_to_date(exported := _last_run(options))
-            contents = exports.export_run(exported, path, options.with_questions)
-            print(f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB. {contents}")
-        else:
-            files = {"questions": options.questions, "pairs": options.pairs}
-            with reading(options, *files.values()):
-                imported = imports.import_run(path, workspace, options.name, files, options.data)
-            print(
-                f"Imported the run {imported.name}.{' Open it with `question-study lab`.' * bool(imported.tasks)}"
-            )
-            if (report := imported.folder / "report" / "index.html").exists():
-                print(f"Figures: {imported.figures}\nReport:  {report}")
-            else:
-                print("This export holds no figures and no report. `question-study run` draws them.")
+
+def _export(options: Namespace) -> None:
+    from question_study.sharing.exports import export_run
+
+    print(export_run(_last_run(options), Path(options.target), options.with_questions))
+
+
+def _import(options: Namespace) -> None:
+    from question_study.sharing.imports import import_run
+
+    workspace = find_workspace(options.workspace)
+    files = {"questions": options.questions, "pairs": options.pairs}
+    with reading(options, *files.values()):
+        imported = import_run(Path(options.target), workspace, options.name, files, options.data)
+    print(f"Imported the run {imported.name}.")
+    if (report := imported.folder / "report" / "index.html").exists():
+        print(f"Figures: {imported.figures}\nReport:  {report}")
+    if imported.tasks:
+        print("Open it with `question-study lab`.")
 
 
 def _plan(options: Namespace) -> Plan:
     from question_study.runs.planning import Request, plan_for
 
-    given = {
-        key: getattr(options, key)
-        for key in ("name", "profile", "data", "questions", "pairs", "vectors", "device")
-    }
-    return plan_for(
-        Request(
-            find_workspace(options.workspace), changes=tuple(options.set), hints=hints_of(options), **given
-        )
-    )
+    keys = ("name", "profile", "data", "questions", "pairs", "vectors", "device")
+    given = {key: getattr(options, key) for key in keys}
+    workspace = find_workspace(options.workspace)
+    return plan_for(Request(workspace, changes=tuple(options.set), hints=hints_of(options), **given))
 
 
 def _last_run(options: Namespace) -> Run:

@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,26 @@ from question_study.cli import answers, commands, teaching, terminal
 from question_study.files.readers.hints import ROLES, UNTAGGED
 from question_study.runs.settings import PROFILES
 
+COMMANDS = {
+    "run": "run the notebooks, computing what isn't cached",
+    "train": "train methods into the cache, also under `accelerate launch`",
+    "learn": "make a tagger or a matcher from your own file, with no notebook",
+    "fetch": "download data and models now, for a machine that goes offline",
+    "lab": "open JupyterLab on the last run, or on --name reference; other options go to JupyterLab",
+    "inspect": "say what a file holds and which rows would be dropped",
+    "tag": "suggest tags for questions",
+    "match": "find a question's duplicates",
+    "duplicates": "list the groups of duplicates within a file",
+    "publish": "put a finished run's outputs into notebooks/ and the docs",
+    "course": "write the student edition",
+    "grade": "check the exercises in returned notebooks; this runs the students' code",
+    "contest": "make a hidden split for a class, or score what it hands in",
+    "cache": "see, clear, export or import what has been computed",
+}
+RUNNING = "run train learn"
+ANSWERING = "inspect tag match duplicates"
+READING = f"{RUNNING} {ANSWERING} cache"
+
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
@@ -28,147 +49,76 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=metadata.version("question-study"))
     subparsers = top.add_subparsers(dest="command", metavar="COMMAND")
-
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    for name, summary in COMMANDS.items():
         sub = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         sub.add_argument("--workspace", metavar="DIR", help="holds data/, figures/ and results/")
-        sub.add_argument(
-            "--name", metavar="RUN", help="the run's name; other commands default to the last run"
-        )
-        return sub
+        sub.add_argument("--name", metavar="RUN", help="a new run's name, or a run other than the last")
+        if name in ("tag", "match"):
+            source = sub.add_mutually_exclusive_group(required=True)
+            source.add_argument("text", nargs="?", metavar="TEXT")
+            source.add_argument("--file", type=Path, help="a table of questions, or a .txt with one a line")
+        if name in ANSWERING.split():
+            form = sub.add_mutually_exclusive_group()
+            form.add_argument("--json", action="store_true", help="print JSON instead of a table")
+            if name != "inspect":
+                form.add_argument("--csv", action="store_true", help="print CSV, in UTF-8")
 
-    run = command("run", "run the notebooks, computing what isn't cached")
-    train = command("train", "train methods into the cache, also under `accelerate launch`")
-    train.add_argument(
-        "methods", nargs="+", metavar="METHOD", help="`best` is the tagger, and `matching:best` the matcher"
-    )
-    learn = command("learn", "make a tagger or a matcher from your own file, with no notebook")
-    learn.add_argument("--quick", action="store_true", help="train no encoder")
-    for sub in (run, train):
-        sub.add_argument(
-            "--profile", choices=PROFILES, help="default: laptop if there is real data, else sample"
-        )
-        sub.add_argument(
-            "--data", type=Path, metavar="DIR", help="read the real data here, and download none"
-        )
-        sub.add_argument("--vectors", type=Path, metavar="FILE", help="your own word vectors, as text")
-    for sub in (run, train, learn):
-        sub.add_argument("--questions", type=Path, metavar="FILE", help="your own tagged questions")
-        sub.add_argument("--pairs", type=Path, metavar="FILE", help="your own labelled pairs")
-        sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
-        sub.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
-    run.add_argument("--only", metavar="02,05", help="only these notebooks; your own also by name")
-    run.add_argument("--jobs", type=int, choices=range(1, 5), help="notebooks at once; usually 2 on a CPU")
-    run.add_argument("--dry-run", action="store_true", help="print settings, downloads and expected time")
+    def add(names: str, argument: str, help: str | None = None, **options: Any) -> None:
+        """Give an argument to each of the named commands."""
+        for name in names.split():
+            subparsers.choices[name].add_argument(argument, help=help, **options)
 
-    fetch = command("fetch", "download data and models now, for a machine that goes offline")
-    fetch.add_argument("--profile", choices=PROFILES, default="laptop")
-    fetch.add_argument(
-        "--only",
-        choices=("pairs", "models", "banking77", "glove"),
-        help="only this; `glove` is all four sizes",
-    )
-    lab = command(
-        "lab", "open JupyterLab on the last run, or on --name reference; other options go to JupyterLab"
-    )
-    lab.add_argument(
-        "--data", type=Path, metavar="DIR", help="for a published run: read its data here, and download none"
-    )
+    switch = partial(add, action="store_true")
+    repeatable = partial(add, action="append", default=[])
+    file = partial(add, type=Path, metavar="FILE")
+    folder = partial(add, type=Path, metavar="DIR")
 
-    inspect = command("inspect", "say what a file holds and which rows would be dropped")
-    inspect.add_argument("file", type=Path, metavar="FILE")
-    inspect.add_argument("--head", type=int, default=5, metavar="N", help="records to show")
-    tag, match = (
-        command("tag", "suggest tags for questions"),
-        command("match", "find a question's duplicates"),
-    )
-    for sub in (tag, match):
-        source = sub.add_mutually_exclusive_group(required=True)
-        source.add_argument("text", nargs="?", metavar="TEXT")
-        source.add_argument("--file", type=Path, help="a table of questions, or a .txt with one a line")
-        sub.add_argument("--top", type=int, default=5, metavar="K", help="at most so many (default: 5)")
-        sub.add_argument("--confident", action="store_true", help="only those that reach the threshold")
-    duplicates = command("duplicates", "list the groups of duplicates within a file")
-    duplicates.add_argument("file", type=Path, metavar="FILE")
-    duplicates.add_argument("--pairs", action="store_true", help="list the likeliest pairs, and not groups")
-    match.add_argument(
-        "--corpus", type=Path, required=True, metavar="FILE", help="the questions to search in"
-    )
-    for sub in (match, duplicates):
-        sub.add_argument(
-            "--threshold", type=float, metavar="P", help="the probability from which it is a duplicate"
-        )
-        sub.add_argument("--bodies", action="store_true", help="read the bodies too, not only the titles")
-        sub.add_argument(
-            "--set", metavar="sbert_model=MODEL", help="another encoder, such as a multilingual one"
-        )
-    for sub in (inspect, tag, match, duplicates):
-        form = sub.add_mutually_exclusive_group()
-        form.add_argument("--json", action="store_true", help="print JSON instead of a table")
-        if sub is not inspect:
-            form.add_argument("--csv", action="store_true", help="print CSV, in UTF-8")
+    add("run train", "--profile", "default: laptop if there is real data, else sample", choices=PROFILES)
+    folder("run train lab publish contest cache", "--data", "read the real data here, and download none")
+    file(f"{RUNNING} cache", "--questions", "your own tagged questions, or your copy of an export's")
+    file(f"{RUNNING} cache", "--pairs", "your own labelled pairs, or your copy of an export's")
+    file("run train", "--vectors", "your own word vectors, as text")
+    repeatable(RUNNING, "--set", "change a setting", metavar="KEY=VALUE")
+    add(RUNNING, "--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    add("run grade", "--only", "only these notebooks, your own among them", metavar="02,05")
+    add("run", "--jobs", "notebooks at once; usually 2 on a CPU", type=int, choices=range(1, 5))
+    switch("run", "--dry-run", "print settings, downloads and expected time")
+    add("train", "methods", "`best` is the tagger, `matching:best` the matcher", nargs="+", metavar="METHOD")
+    switch("learn", "--quick", "train no encoder")
+    add("fetch", "--profile", choices=PROFILES, default="laptop")
+    add("fetch", "--only", "`glove` is all four sizes", choices=("pairs", "models", "banking77", "glove"))
 
-    publish = command("publish", "put a finished run's outputs into notebooks/ and the docs")
-    publish.add_argument(
-        "--accept",
-        action="store_true",
-        help="keep the published results after an edit that changes no prediction",
+    file("inspect duplicates", "file")
+    add("inspect", "--head", "records to show", type=int, default=5, metavar="N")
+    add("tag match", "--top", "at most so many (default: 5)", type=int, default=5, metavar="K")
+    switch("tag match", "--confident", "only those that reach the threshold")
+    file("match", "--corpus", "the questions to search in", required=True)
+    switch("duplicates", "--pairs", "list the likeliest pairs, and not groups")
+    add("match duplicates", "--threshold", "a duplicate's lowest probability", type=float, metavar="P")
+    switch("match duplicates", "--bodies", "read the bodies too, not only the titles")
+    add("match duplicates", "--set", "another encoder, say a multilingual one", metavar="sbert_model=MODEL")
+
+    switch("publish", "--accept", "keep the published results after an edit that changes no prediction")
+    folder("course", "folder")
+    folder("grade", "folder", "a folder a student, or names in the files' names")
+    add("grade", "--seconds", "the time limit of a cell (default: 60)", type=float, default=60)
+    folder("grade", "--notebooks", "your own notebooks, whose exercises add to the study's")
+    add("contest", "action", choices=("make", "score"))
+    folder("contest", "folder", "for train.csv, test.csv and answers.csv")
+    folder("contest", "returned", "for score: the submissions", nargs="?", metavar="RETURNED")
+    switch("grade contest", "--csv", "print the marks in full, as CSV")
+    add("cache", "action", choices=("list", "clear", "export", "import"))
+    add("cache", "target", "for list and clear: the start of entries' names", nargs="?", metavar="FILE")
+    switch("cache", "--with-questions", "for export: put your own files' text in too")
+
+    add(READING, "--encoding", "of a text file, such as cp1251 or gbk", metavar="NAME")
+    repeatable(READING, "--column", f"a role's columns: {', '.join(ROLES)}", metavar="ROLE=NAME[,NAME...]")
+    add(
+        f"{RUNNING} inspect cache",
+        "--untagged",
+        "learn an empty list of tags as 'no tag', or drop its row (default: drop in a tracker's export)",
+        choices=UNTAGGED,
     )
-    publish.add_argument(
-        "--data", type=Path, metavar="DIR", help="for --accept: read the published run's data here"
-    )
-    command("course", "write the student edition").add_argument("folder", type=Path, metavar="DIR")
-    grade = command("grade", "check the exercises in returned notebooks; this runs the students' code")
-    grade.add_argument(
-        "folder", type=Path, metavar="DIR", help="a folder a student, or names in the files' names"
-    )
-    grade.add_argument("--csv", action="store_true", help="print CSV, with the verdict on each exercise")
-    grade.add_argument("--seconds", type=float, default=60, help="the time limit of a cell (default: 60)")
-    grade.add_argument(
-        "--notebooks",
-        type=Path,
-        metavar="FOLDER",
-        help="your own notebooks, whose exercises add to the study's",
-    )
-    grade.add_argument("--only", metavar="02,05", help="mark only the exercises of these notebooks")
-    contest = command("contest", "make a hidden split for a class, or score what it hands in")
-    contest.add_argument("action", choices=("make", "score"))
-    contest.add_argument("folder", type=Path, metavar="DIR", help="for train.csv, test.csv and answers.csv")
-    contest.add_argument(
-        "returned", type=Path, nargs="?", metavar="RETURNED", help="for score: the submissions"
-    )
-    contest.add_argument("--csv", action="store_true", help="for score: print CSV")
-    contest.add_argument("--data", type=Path, metavar="DIR", help="for a published run: read its data here")
-    cache = command("cache", "see, clear, export or import what has been computed")
-    cache.add_argument("action", choices=("list", "clear", "export", "import"))
-    cache.add_argument(
-        "target", nargs="?", metavar="FILE", help="for list and clear: the start of entries' names"
-    )
-    cache.add_argument(
-        "--pairs", type=Path, metavar="FILE", help="for import: your copy of the question pairs"
-    )
-    cache.add_argument(
-        "--questions", type=Path, metavar="FILE", help="for import: your copy of the questions"
-    )
-    cache.add_argument(
-        "--with-questions", action="store_true", help="for export: put your own files' text in too"
-    )
-    cache.add_argument("--data", type=Path, metavar="DIR", help="for import: a folder that holds them")
-    for sub in (run, train, learn, inspect, tag, match, duplicates, cache):
-        sub.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1251 or gbk")
-        sub.add_argument(
-            "--column",
-            action="append",
-            default=[],
-            metavar="ROLE=NAME[,NAME...]",
-            help=f"which column has a role: {', '.join(ROLES)}",
-        )
-    for sub in (run, train, learn, inspect, cache):
-        sub.add_argument(
-            "--untagged",
-            choices=UNTAGGED,
-            help="learn an empty list of tags as 'no tag', or drop its row (default: drop in a tracker's export)",
-        )
     return top
 
 
@@ -197,9 +147,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         encoding = "utf-8" if getattr(options, "csv", False) else None
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)
-    usual = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # a cluster's notice ends a run as Ctrl-C does
+    # A cluster's notice ends a run as Ctrl-C does.
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _execute(options)
     except KeyboardInterrupt:
@@ -220,21 +169,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _execute(options: argparse.Namespace) -> None:
-    said, usual = set[str](), warnings.showwarning
+    say_once, usual = cache(terminal.complain), warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-        if category is not StudyWarning:
+        if category is StudyWarning:
+            say_once(f"note: {message}")
+        else:
             usual(message, category, *where, **more)
-        elif str(message) not in said:
-            said.add(str(message))
-            terminal.complain(f"note: {message}")
 
     # These commands are their output. The others have work to finish, whether or not anyone reads on.
-    output: Any = (
-        sys.stdout
-        if options.command in ("inspect", "tag", "match", "duplicates")
-        else terminal.Unheeded(sys.stdout)
-    )
+    output: Any = sys.stdout if options.command in ANSWERING.split() else terminal.Unheeded(sys.stdout)
     errors: Any = terminal.Unheeded(sys.stderr)
     with warnings.catch_warnings(), redirect_stdout(output), redirect_stderr(errors):
         warnings.showwarning = show

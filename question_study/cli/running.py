@@ -1,7 +1,5 @@
 """`question-study run`: check everything, then execute the notebooks in order."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from filelock import Timeout
@@ -20,12 +18,11 @@ def dry_run(plan: Plan, only: str | None) -> None:
         print(f"  {key} = {(','.join(value) or 'none') if isinstance(value, list) else value}")
     for name, path in plan.paths().items():
         print(f"Reads {name} from {path}")
-    needed = downloads.describe(plan.to_fetch, plan.raw) + models.describe(
-        models_of(plan.settings, plan.tasks)
-    )
+    needed = downloads.describe(plan.to_fetch, plan.raw)
+    needed += models.describe(models_of(plan.settings, plan.tasks))
     print("Downloads:", *needed or ["none"], sep="\n  ")
     if not plan.request.is_published:
-        _say_time(plan, _chosen(plan, only)[0], choose_device(plan.request.device))
+        _say_time(plan, _chosen(plan, only)[0])
 
 
 def _chosen(plan: Plan, only: str | None) -> tuple[list[Path], list[Path]]:
@@ -41,18 +38,18 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
     from question_study.runs import beginning, keeping, manifest, report, schedule
 
     (chosen, mine), device = _chosen(plan, only), choose_device(plan.request.device)
-    if chosen and plan.profile in ("thorough", "paper") and not plan.request.is_published:
-        _say_time(plan, chosen, device)
     if not plan.request.is_published:
+        if chosen and plan.profile in ("thorough", "paper"):
+            _say_time(plan, chosen)
         models.fetch(models_of(plan.settings, plan.tasks), print)
     run, jobs = prepared(plan), jobs or schedule.jobs_for(plan.profile, device)
-    guard = storage.lock(run.folder)
+    lock = storage.lock(run.folder)
     try:
-        guard.acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except Timeout:
-        print(f"Another process is running {run.name}. Waiting for it.", flush=True)
-        guard.acquire()
-    try:
+        print(f"Another process is running {run.name}. Waiting for it.")
+        held = lock.acquire()
+    with held:
         beginning.begin(run, whole=only is None, quietly=not chosen)
         with manifest.editing(run) as content:
             content |= {"jobs": jobs, "threads": schedule.threads(jobs)["OMP_NUM_THREADS"]}
@@ -60,8 +57,6 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
             if chosen:
                 schedule.execute_all(run, chosen, jobs)
         manifest.note_precision(run)
-    finally:
-        guard.release()
     try:
         schedule.execute_own(run, mine)
     finally:  # a fault in a reader's notebook doesn't cost the study's report
@@ -71,7 +66,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         return
     for row in records.read_table(run.folder, "skipped").itertuples():
         print(f"The {row.task} method {row.method} was skipped: {row.reason}.")
-    print(f"\n{summary.headline_text(run.folder)}{summary.verdicts_text(run.folder)}")
+    print(f"\n{summary.as_text(run.folder)}\n")
     print(f"Figures: {run.figures}\nTables:  {run.folder}\nReport:  {page}")
     if run.origin == "sample":
         print(
@@ -80,7 +75,7 @@ def run_study(plan: Plan, only: str | None, jobs: int | None) -> None:
         )
 
 
-def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:
+def _say_time(plan: Plan, chosen: list[Path]) -> None:
     questions, corpus = plan.sizes()
     seconds = forecast.notebook_seconds(questions, corpus)
     sizes = {f"{questions:,} questions": questions, f"a corpus of {corpus:,}": corpus}
@@ -90,11 +85,4 @@ def _say_time(plan: Plan, chosen: list[Path], device: str) -> None:
         f"about {duration(total)} on 2 CPU cores, with the published runs' models and budgets."
     )
     if plan.profile == "paper":
-        print("Those of `paper` are far larger, and need a GPU.")
-    if device != "cpu":
-        print(f"This run uses {device}, which should be far quicker.")
-    elif total > 6 * 3600 or plan.profile == "paper":
-        print(
-            "This machine has no GPU in use. Ctrl-C stops the run; --profile laptop is made for a CPU.",
-            flush=True,
-        )
+        print("Those of `paper` are far larger, and need a GPU. --profile laptop is made for a CPU.")

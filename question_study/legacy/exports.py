@@ -30,18 +30,13 @@ def lacking(description: dict, steps: set[str]) -> list[str]:
     if "members" in description:
         return []
     records = [record for task in description.get("methods", {}).values() for record in task.values()]
-    lost = [
-        each["entry"]
-        for record in records
-        for each in record["results"]
-        if each["entry"] not in {None, *steps}
-    ]
+    named = [each["entry"] for record in records for each in record["results"]]
+    lost = [name for name in named if name and name not in steps]
     sources = description["run"]["sources"]
     kinds = ["questions", "tagger-best", ".*-tagging"] * ("questions" in sources)
     kinds += ["matcher-sif", ".*-matching"] * ("pairs" in sources)
-    return lost + [
-        kind.lstrip(".*-") for kind in kinds if not any(re.fullmatch(rf"{kind}-\w+", step) for step in steps)
-    ]
+    absent = [kind for kind in kinds if not any(re.fullmatch(rf"{kind}-\w+", step) for step in steps)]
+    return lost + [kind.lstrip(".*-") for kind in absent]
 
 
 def data_digest(study: Study, task: str) -> str:
@@ -60,13 +55,7 @@ def _digest(part: Questions | Pairs) -> str:
 
 def is_revision(model: Pretrained, digest: str) -> bool:
     """Of a model's folder, version 0.1 hashed three files, and 0.2 some more."""
-    settings = [
-        name
-        for name in ("sentence_bert_config.json", "tokenizer_config.json")
-        if (model.folder / name).exists()
-    ]
-    contents = (
-        b"".join((model.folder / name).read_bytes() for name in names)
-        for names in (NEEDED, required_files(model.folder) + settings)
-    )
+    settings = ("sentence_bert_config.json", "tokenizer_config.json")
+    more = required_files(model.folder) + [name for name in settings if (model.folder / name).exists()]
+    contents = (b"".join((model.folder / name).read_bytes() for name in names) for names in (NEEDED, more))
     return any(digest == hashlib.sha256(content).hexdigest() for content in contents)

@@ -52,15 +52,9 @@ def adopt(
         content[board.name] = {name: vars(record) for name, record in now.items()}
         for name, old in methods.get(board.name, {}).items():
             found = [by_name.get(each["entry"]) for each in old["results"]]
-            model = INSTALLED.get((board.name, name))
-            if (
-                model
-                and found
-                and found[0]
-                and (found[0] / model).is_dir()
-                and not (run.folder / model).exists()
-            ):
-                study.install_model(found[0] / model)
+            model, first = INSTALLED.get((board.name, name)), next(iter(found), None)
+            if model and first and (first / model).is_dir() and not (run.folder / model).exists():
+                study.install_model(first / model)
             if board in described:
                 if name in board.names and name not in now:
                     board.describe(name)  # which fails, and leaves the old records for another try
@@ -84,31 +78,25 @@ def adopt_entries(run: Run, entries: list[Entry]) -> None:
     named = by_step(Entry(entry.folder, {"version": FIRST_VERSION} | entry.metadata) for entry in entries)
     for board in study.boards:
         for name in board.names:
-            if are_seeds(found := named[f"{board.saved_model} {name}"]):
-                seeds = enumerate(found[: run.settings["seeds"]], run.settings["seed"])
-                scored = [
-                    (board.scored(name, seed, board.method(name), entry), entry) for seed, entry in seeds
-                ]
-                methods[board.name][name] = {
-                    "results": [
-                        {
-                            "seed": each.seed,
-                            "entry": entry.folder.name,
-                            "facts": each.metadata,
-                            "rows": each.rows,
-                        }
-                        for each, entry in scored
-                    ]
+            if not are_seeds(found := named[f"{board.saved_model} {name}"]):
+                continue
+            for seed, entry in enumerate(found[: run.settings["seeds"]], run.settings["seed"]):
+                scored = board.scored(name, seed, board.method(name), entry)
+                result = {
+                    "seed": seed,
+                    "entry": entry.folder.name,
+                    "facts": scored.metadata,
+                    "rows": scored.rows,
                 }
+                methods[board.name].setdefault(name, {"results": []})["results"].append(result)
     adopt(run, methods, {}, entries)
 
 
 def _adopted(board: Board, name: str, now: Record | None, old: dict, entries: list[Entry | None]) -> Record:
     is_of_0_3 = all(each["facts"]["version"] == "0.3.0" for each in old["results"])
     if now is None or (is_of_0_3 and old.get("made_by") and old["made_by"][:8] not in RELEASED_CELLS):
-        now = Record(
-            name, name, [], {}, board.splits, now.settings if now else {}
-        )  # which no method's keys equal
+        # It has no keys, so that it is never served for one of today's methods.
+        now = Record(name, name, [], {}, board.splits, now.settings if now else {})
     record = replace(now, code=_accepted(now.code), results=[])
     for each, entry in zip(old["results"], entries, strict=True):
         seed, metadata = int(each["seed"]), _renamed(each["facts"])
@@ -126,9 +114,8 @@ def _adopted(board: Board, name: str, now: Record | None, old: dict, entries: li
 def _adopt_word2vec(board: Board, name: str, entries: list[Entry]) -> None:
     """A network's weights fit only the very vectors that it was trained on."""
     for learner in (part for part in parts(board.method(name)) if hasattr(part, "learn") and entries):
-        key, made_with = board.store.identify(
-            learn_vectors, learner, train := board.inputs.questions["train"]
-        )
+        train = board.inputs.questions["train"]
+        key, made_with = board.store.identify(learn_vectors, learner, train)
         words = {word for text in train.table["words"] for word in text.split()}
         for entry in entries:
             if not board.store.get(key) and {*storage.read_json(entry / "words.json")["words"]} <= words:
@@ -141,9 +128,8 @@ def _adopt_experiments(run: Run, experiments: dict[str, list[dict]], entries: di
         steps = experiments.get(notebook.name[:2], [])
         if steps and all(step["digest"][:8] in RELEASED_CELLS and step["entry"] in entries for step in steps):
             stored = [(step["name"], entries[step["entry"]]) for step in steps]
-            for _, key, entry in replay(
-                run, notebook, stored, {name: name for name, _ in stored}, may_compute=False
-            ):
+            names = {name: name for name, _ in stored}
+            for _, key, entry in replay(run, notebook, stored, names, may_compute=False):
                 _store(run.folder, entry, key, _accepted(dict.fromkeys(code.accepted()["code"], "")))
 
 

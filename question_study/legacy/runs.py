@@ -20,9 +20,8 @@ def bring_up_to_date(run: Run) -> None:
         return
     with storage.lock(run.folder / "upgrade"):
         old, has_records = records.read(run.folder), records.path(run.folder).exists()
-        if (has_records and old["format_version"] == records.FORMAT_VERSION) or not manifest.has_same_data(
-            run
-        ):
+        is_todays = has_records and old["format_version"] == records.FORMAT_VERSION
+        if is_todays or not manifest.has_same_data(run):
             return
         if has_records:
             _adopt_records(run, old)
@@ -38,17 +37,13 @@ def _adopt_records(run: Run, old: dict[str, Any]) -> None:
     used, inherited = [*manifest.read(run.folder).get("steps", ())], [*old.get("inherited", {}).values()]
     is_read_again = old.get("opened_with", "").startswith("0.3.") and not run.missing_files()
     _keep_inputs(run, _entries(run, inherited if is_read_again or run.is_imported else inherited + used))
-    methods = {
-        task: {
-            name: {"made_by": old.get("cells", {}).get(task, {}).get(name)} | each
-            for name, each in old[task].items()
-        }
-        for task in TASK_INPUTS
-    }
+    for task in TASK_INPUTS:
+        for name, record in old[task].items():
+            record.setdefault("made_by", old.get("cells", {}).get(task, {}).get(name))
     results = [each for task in TASK_INPUTS for record in old[task].values() for each in record["results"]]
     steps = [step for each in old.get("experiments", {}).values() for step in each]
     named = [*inherited, *used, *(each["entry"] for each in results + steps if each["entry"])]
-    adopt(run, methods, old.get("experiments", {}), _entries(run, named))
+    adopt(run, old, old.get("experiments", {}), _entries(run, named))
 
 
 def _adopt_tables(run: Run) -> None:
@@ -87,9 +82,7 @@ def _keep_inputs(run: Run, entries: list[Entry]) -> None:
 
 def _left_by_import(run: Run) -> list[Entry]:
     """The first version didn't note what it imported: it is whatever in the cache no other run has used."""
-    others = (
-        path.parent for path in run.workspace.glob("results/*/manifest.json") if path.parent != run.folder
-    )
+    others = {path.parent for path in run.workspace.glob("results/*/manifest.json")} - {run.folder}
     taken = {step for folder in others for step in manifest.read(folder).get("steps", ())}
     taken -= set(manifest.read(run.folder).get("steps", ()))
     folders = Store(Folder(run.workspace / "data" / "cache")).entries()

@@ -2,7 +2,7 @@
 
 import filecmp
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,36 +38,35 @@ def install_model(run: Run, model: Path) -> None:
     with storage.lock(run.folder / "installing"):
         if _is_same(model, installed := run.folder / model.name):
             return
-        if installed.is_dir() and not any(
-            _is_same(installed, kept / model.name) for kept in earlier(run.folder)
-        ):
+        kept = (place / model.name for place in earlier(run.folder))
+        if installed.is_dir() and not any(_is_same(installed, each) for each in kept):
             keep_previous(run, move=False)
         storage.copy_folder(model, installed)
 
 
 @contextmanager
+def scratch_run(run: Run, purpose: str) -> Iterator[Run]:
+    """The same run in hidden folders, which are removed afterwards."""
+    scratch = replace(run, place=f".{purpose}-{run.folder.name}")
+    with ExitStack() as cleaning:
+        for folder in (scratch.folder, scratch.figures):
+            storage.remove(folder)  # what a killed process left
+            cleaning.callback(storage.remove, folder)
+        yield scratch
+
+
+@contextmanager
 def made_aside(run: Run, say: Callable[[str], None]) -> Iterator[Run]:
     """A stand-in to make the run in. Only if that ends well does it take the run's place."""
-    draft = replace(run, place=f".draft-{run.folder.name}")
-    with storage.lock(run.folder):
-        try:
-            for folder in (draft.folder, draft.figures):
-                storage.remove(folder)  # what a killed process left
-            yield draft
-            if run.folder.exists():
-                say(f"What {run.name} held before is kept as {keep_previous(run)}.")
-            elif run.figures.exists():
-                say(
-                    f"The figures of {run.name} are kept as {run.figures.with_name(keep_previous(run).name)}."
-                )
-            for made, place in ((draft.figures, run.figures), (draft.folder, run.folder)):
-                if made.exists():
-                    made.rename(place)
-            if not run.is_published:
-                run.make_last()
-        finally:
-            for folder in (draft.folder, draft.figures):
-                storage.remove(folder)
+    with storage.lock(run.folder), scratch_run(run, "draft") as draft:
+        yield draft
+        if run.folder.exists() or run.figures.exists():
+            say(f"What {run.name} held before is kept as {keep_previous(run)}.")
+        for made, place in ((draft.figures, run.figures), (draft.folder, run.folder)):
+            if made.exists():
+                made.rename(place)
+        if not run.is_published:
+            run.make_last()
 
 
 @contextmanager

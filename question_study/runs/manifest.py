@@ -1,7 +1,5 @@
 """`manifest.json`: what a run was made from, and how long each part took."""
 
-from __future__ import annotations
-
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -10,19 +8,15 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from lib import records, storage
+from lib import records, storage, store
 from lib.encoders import Pretrained
 from lib.keys import plain_digest
-from lib.store import Entry
 from lib.study import Study
 from question_study.runs.inputs import inputs_of
 from question_study.runs.packages import digests
 from question_study.runs.run import CHECKOUT, FORMAT_VERSION, TASK_INPUTS, Run, models_of
 
-LIBRARIES = (
-    "question-study", "torch", "transformers", "sentence-transformers", "accelerate", "scikit-learn", "gensim",
-    "nltk", "numpy", "scipy", "pandas", "papermill",
-)  # fmt: skip
+LIBRARIES = ["question-study", "accelerate", "papermill", *store.LIBRARIES.split()]
 
 
 def read(folder: Path) -> dict[str, Any]:
@@ -40,11 +34,11 @@ def editing(run: Run) -> Iterator[dict[str, Any]]:
         storage.write_json(path, content)
 
 
-def noting_steps(run: Run) -> Callable[[Entry], None]:
+def noting_steps(run: Run) -> Callable[[store.Entry], None]:
     """What records that the run used a stored step, with the time that the step took when it was computed."""
     noted = set()
 
-    def note(entry: Entry) -> None:
+    def note(entry: store.Entry) -> None:
         if entry.folder not in noted:
             noted.add(entry.folder)
             made = {"seconds": round(entry.metadata["seconds"], 2), "device": entry.metadata["device"]}
@@ -58,12 +52,8 @@ def noting_steps(run: Run) -> Callable[[Entry], None]:
 def recorded_metadata(run: Run) -> list[dict[str, Any]]:
     """For each of the run's results, what made it."""
     recorded = records.read(run.folder)
-    return [
-        result["metadata"]
-        for task in TASK_INPUTS
-        for each in recorded[task].values()
-        for result in each["results"]
-    ]
+    methods = [method for task in TASK_INPUTS for method in recorded[task].values()]
+    return [result["metadata"] for method in methods for result in method["results"]]
 
 
 def precision_of(made: list[dict[str, Any]]) -> str:
@@ -101,7 +91,8 @@ def describe(study: Study) -> None:
         name, entry = TASK_INPUTS[task], inputs.entry(task)
         counts = {key: entry.metadata[key] for key in ("read", "dropped", "splits")}
         data[name] |= {"label": inputs.label(task), "is_as_published": inputs.is_as_published(task), **counts}
-    first = run.settings["seed"]
+    first, models = run.settings["seed"], models_of(run.settings, run.tasks)
+    versions = {name: metadata.version(name) for name in LIBRARIES}
     processor: dict = getattr(torch.cpu, "get_capabilities", dict)()  # which older versions of torch lack
     with editing(run) as content:
         content |= {
@@ -111,10 +102,8 @@ def describe(study: Study) -> None:
             "seeds": list(range(first, first + run.settings["seeds"])),
             "data": data,
             "commit": CHECKOUT and storage.commit_of(CHECKOUT),
-            "versions": {"python": platform.python_version()} | {name: _version(name) for name in LIBRARIES},
-            "models": {
-                Path(model).name: Pretrained(model).revision for model in models_of(run.settings, run.tasks)
-            },
+            "versions": {"python": platform.python_version()} | versions,
+            "models": {Path(model).name: Pretrained(model).revision for model in models},
             "device": study.store.device,
             "precision": study.store.precision(),
             "processor": processor.get("cpu_name", platform.processor()),
@@ -126,10 +115,3 @@ def _without_path(value: Any) -> Any:
     if isinstance(value, list):
         return [_without_path(item) for item in value]
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
-
-
-def _version(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return None

@@ -48,11 +48,9 @@ def select(
         return [every[number] for number in possible if (number in PIECES) == (profile == "thorough")]
     wanted = {part.strip().partition("_")[0].zfill(2) for part in only.split(",") if only}
     for number in sorted(wanted - set(possible)):
-        why = (
-            f"it needs --{TASK_INPUTS[ONE_TASK[number]]} FILE"
-            if number in every
-            else "there is no such notebook"
-        )
+        why = "there is no such notebook"
+        if number in every:
+            why = f"it needs --{TASK_INPUTS[ONE_TASK[number]]} FILE"
         raise StudyError(f"--only {number}: {why}. Choose from {', '.join(possible)}.")
     return [every[number] for number in sorted(wanted)]
 

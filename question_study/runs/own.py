@@ -28,13 +28,11 @@ def split_off(folder: Path, only: str | None) -> tuple[list[Path], str | None]:
     """The reader's notebooks that `--only` asks for, by number or by name, and what is left of it."""
     if only is None:
         return numbered(folder), None
-    known = [(path.stem, path) for path in every(folder)] + [
-        (path.name[:2], path) for path in numbered(folder)
-    ]
+    known = [(path.stem, path) for path in every(folder)]
+    known += [(path.name[:2], path) for path in numbered(folder)]
     asked = [part.strip().removesuffix(".ipynb") for part in only.split(",")]
     chosen = sorted({path for name, path in known if name in asked})
-    rest = [part for part in asked if part not in dict(known)]
-    return chosen, ",".join(rest)
+    return chosen, ",".join(part for part in asked if part not in dict(known))
 
 
 def ready_to_run(path: Path, without: set[str]) -> NotebookNode:
@@ -58,10 +56,9 @@ def enter(study: Study, name: str, task: str | None) -> str | None:
         for end, cell in enumerate(cells, 1):
             calls = re.findall(definitions.CALL.format("(?:run|add)"), cell.source, re.M)
             if found := next((of for of, called in calls if called == name and task in (None, of)), None):
-                is_tagged = "method" in cell.tags
-                needed = [
-                    each for each in cells[:end] if not is_tagged or each.tags & {"method", "parameters"}
-                ]
+                needed = cells[:end]
+                if "method" in cell.tags:
+                    needed = [each for each in needed if each.tags & {"method", "parameters"}]
                 sys.path.append(str(path.parent))
                 with chdir(path.parent):
                     definitions.execute(str(path), needed, study, runs_methods=True)

@@ -2,23 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 from lib import StudyError, storage
 from lib.keys import plain_digest
-from question_study.files import crawl, downloads
-from question_study.files.readers import (
-    Hints,
-    check_named_columns,
-    is_dump,
-    read_corpus,
-    read_pairs,
-    read_questions,
-    reading_with,
-    source_files,
-)
+from question_study.files import crawl, downloads, readers
+from question_study.files.readers import Hints, reading_with
 from question_study.files.readers.dump import duplicate_links, links_file
 from question_study.files.readers.locating import locate
 from question_study.runs.run import (
@@ -35,7 +26,7 @@ from question_study.runs.run import (
 )
 from question_study.runs.settings import load_settings
 
-GLOVE_SIZES = (50, 100, 200, 300)
+GLOVES = ["glove-50", "glove-100", "glove-200", "glove-300"]
 TEXT_FILES = ("questions", "tags", "pairs")
 CRAWLED = ("crawl", "pairs")
 COPY_OF = "copy-of.json"  # in the copy of a published run: what it was made from
@@ -67,10 +58,10 @@ class Plan:
         if request.name is not None and not request.is_published:
             check_name(request.name, request.workspace)
         if request.vectors:
-            source_files(request.vectors)  # refuses a file that is missing, or isn't data
+            readers.source_files(request.vectors)  # refuses a file that is missing, or isn't data
         with reading_with(request.hints):
             for path in filter(None, (request.questions, request.pairs)):
-                source_files(path)
+                readers.source_files(path)
             self.pairs = request.pairs or _linked_dump(request.questions)
         self.own = bool(request.questions or request.pairs)
         # The crawl may have come only to open the published run, so it counts once `laptop` has run.
@@ -81,48 +72,41 @@ class Plan:
         self.is_sample = self.profile == "sample" and not (self.own or request.data)
         self.folder = request.data or (SAMPLE if self.is_sample else self.raw)
 
-        glove = f"glove-{self.settings['dimension']}"
-        asked_for_glove = any(change.replace(" ", "") == "vectors=glove" for change in request.changes)
-        if (
-            self.own
-            and not asked_for_glove
-            and not (glove in downloads.FILES and downloads.find(glove, self.folder))
-        ):
-            self.settings["vectors"] = "derived"
-        needs_glove = self.settings["vectors"] == "glove" and not request.vectors
-        if needs_glove and self.settings["dimension"] not in GLOVE_SIZES:
-            raise StudyError(
-                "GloVe comes in 50, 100, 200 and 300 dimensions. Others need --set vectors=derived."
-            )
+        glove = self._choose_vectors()
         self.texts = () if self.own else self._text_files()
-        self.needed = [*self.texts, *[glove] * needs_glove]
+        self.needed = [*self.texts, *glove]
         self.to_fetch: list[str] = []
         if request.profile and not (request.data or self.own or self.is_sample):
-            others = (
-                [f"glove-{size}" for size in GLOVE_SIZES] * needs_glove if self.profile == "paper" else []
-            )
-            self.to_fetch = [*self.needed, *others, *BANKING]
+            gloves = GLOVES if glove and self.profile == "paper" else []
+            self.to_fetch = [*self.needed, *gloves, *BANKING]
         elif missing := [name for name in self.needed if not downloads.find(name, self.folder)]:
-            files = "; ".join(
-                line.partition(":")[0] for line in downloads.describe(missing, self.folder)[:-1]
-            )
-            remedy = " Or use --set vectors=derived, which needs no GloVe." if missing == [glove] else ""
+            files = "; ".join(downloads.FILES[name].name for name in missing)
+            remedy = " Or use --set vectors=derived, which needs no GloVe." if missing == glove else ""
             raise StudyError(f"{self.folder} lacks {files}. Put it there, plain or as .gz.{remedy}")
         with reading_with(request.hints):
-            check_named_columns(path for name, path in self.paths().items() if name in TEXT_FILES)
+            readers.check_named_columns(path for name, path in self.paths().items() if name in TEXT_FILES)
+
+    def _choose_vectors(self) -> list[str]:
+        """The GloVe file that the run needs, if any. One on the user's files does without, unless it is there."""
+        glove = f"glove-{self.settings['dimension']}"
+        is_asked_for = any(change.replace(" ", "") == "vectors=glove" for change in self.request.changes)
+        if self.own and not is_asked_for and not (glove in GLOVES and downloads.find(glove, self.folder)):
+            self.settings["vectors"] = "derived"
+        if self.settings["vectors"] != "glove" or self.request.vectors:
+            return []
+        if glove not in GLOVES:
+            raise StudyError("GloVe has 50, 100, 200 or 300 dimensions. Others need --set vectors=derived.")
+        return [glove]
 
     def _text_files(self) -> tuple[str, ...]:
         """The crawl, unless `paper` asks for StackSample, or the folder holds questions of the user's choice."""
         table, has_crawl = (downloads.find(name, self.folder) for name in ("questions", "crawl"))
+        can_crawl = has_crawl or not self.request.data
         if table and self.request.is_published:
-            return (
-                CRAWLED
-                if (has_crawl or not self.request.data) and not crawl.begins_as_published(table)
-                else TEXT_FILES
-            )
+            return CRAWLED if can_crawl and not crawl.begins_as_published(table) else TEXT_FILES
         if table or (self.profile == "paper" and not (self.request.data and has_crawl)):
             return TEXT_FILES
-        return CRAWLED if has_crawl or not self.request.data else TEXT_FILES
+        return CRAWLED if can_crawl else TEXT_FILES
 
     @property
     def tasks(self) -> list[str]:
@@ -141,21 +125,13 @@ class Plan:
             downloads.check_in_place(self.needed, self.folder, say)
         sources = self._sources(self.paths() | self._cut(say))
         origin = "own" if self.own else "real"
-        if "questions" in sources and sources["questions"].digest == _hashed(SAMPLE / "Questions.csv").digest:
+        sample = Source(str(SAMPLE / "Questions.csv")).refreshed()
+        if "questions" in sources and sources["questions"].digest == sample.digest:
             origin = "sample"
         run = Run(request.workspace, "", self.profile, self.settings, origin, sources, request.device)
         run.name = request.name or self._name(run)
         earlier = stored_run(run.workspace, run.name)
-        if earlier and adding and earlier.origin != "real":
-            earlier.sources = {name: source for name, source in earlier.sources.items() if name in sources}
-            is_other = any(
-                s.digest != sources[n].digest and s.path != sources[n].path
-                for n, s in earlier.sources.items()
-                if n in TEXT_FILES
-            )
-        else:
-            is_other = bool(earlier and _texts(earlier) != _texts(run) and _places(earlier) != _places(run))
-        if earlier and is_other and not request.is_published:
+        if earlier and not request.is_published and _is_on_other_data(earlier, run, adding):
             kind = "other" if earlier.origin == "sample" or origin != "sample" else "real"
             raise StudyError(f"{run.folder} holds a run on {kind} data. Give this run another --name.")
         return run
@@ -174,34 +150,27 @@ class Plan:
 
     def paths(self) -> dict[str, Path]:
         request = self.request
-        paths: dict[str, Path | None] = {
-            name: downloads.find(name, self.folder) for name in ("questions", "pairs") if name in self.texts
-        }
-        if self.own:
-            paths = {
-                "questions": request.questions,
-                "pairs": self.pairs,
-            }
-        sizes = [
-            size for size in GLOVE_SIZES if size == self.settings["dimension"] or not request.is_published
-        ]
-        paths |= {f"glove-{size}": downloads.find(f"glove-{size}", self.folder) for size in sizes}
-        paths |= {name: downloads.find(name, self.folder) for name in BANKING if not self.own}
+        names = [name for name in TASK_INPUTS.values() if name in self.texts]
+        names += [name for name in GLOVES if name in self.needed or not request.is_published]
+        names += () if self.own else BANKING
+        paths = {"questions": request.questions, "pairs": self.pairs}
+        paths |= {name: downloads.find(name, self.folder) for name in names}
         return {name: path for name, path in (paths | {"vectors": request.vectors}).items() if path}
 
     def sizes(self) -> tuple[int, int]:
         """About how many questions the run will use, and how large a corpus. Files are read only that far."""
         questions, corpus, paths = self.settings["questions"], self.settings["corpus"], self.paths()
-        with reading_with(self._hints()):
+        with reading_with(self.request.hints):
             if (path := paths.get("questions")) and path.exists():
-                questions = sum(1 for _ in islice(read_questions(path, need_tags=self.own), questions))
+                rows = readers.read_questions(path, need_tags=self.own)
+                questions = sum(1 for _ in islice(rows, questions))
             if (path := paths.get("pairs")) and path.exists():
-                second = {pair.question2 for pair in islice(read_pairs(path), 6 * corpus)}
-                corpus = len(read_corpus(path)) if is_dump(path) else min(corpus, len(second) // 3)
-        return questions * ("tagging" in self.tasks), corpus * ("matching" in self.tasks)
-
-    def _hints(self) -> Hints:
-        return self.request.hints
+                if readers.is_dump(path):
+                    corpus = len(readers.read_corpus(path))
+                else:
+                    second = {pair.question2 for pair in islice(readers.read_pairs(path), 6 * corpus)}
+                    corpus = min(corpus, len(second) // 3)
+        return questions if "tagging" in self.tasks else 0, corpus if "matching" in self.tasks else 0
 
     def _sources(self, paths: dict[str, Path]) -> dict[str, Source]:
         memo = self.request.workspace / "data" / "cache" / "file-hashes.json"
@@ -235,10 +204,10 @@ class Repeat(Plan):
     """A stored run, to be run again as it is."""
 
     def __init__(self, request: Request, run: Run) -> None:
-        self.request, self.run, self.raw, self.to_fetch = request, run, request.workspace / "data" / "raw", []
-        self.profile, self.settings, self.is_sample = run.profile, run.settings, run.origin == "sample"
-        self.own = True
-        run.device, self.texts = request.device, ()
+        hints = next((source.hints for source in run.sources.values() if source.hints), Hints())
+        self.request, self.run = replace(request, hints=hints), replace(run, device=request.device)
+        self.profile, self.settings, self.own = run.profile, run.settings, True
+        self.raw, self.to_fetch = request.workspace / "data" / "raw", []
 
     def paths(self) -> dict[str, Path]:
         return {name: Path(source.path or "the imported run") for name, source in self.run.sources.items()}
@@ -251,20 +220,16 @@ class Repeat(Plan):
             )
         return self.run
 
-    def _hints(self) -> Hints:
-        return next((source.hints for source in self.run.sources.values() if source.hints), Hints())
-
 
 def plan_for(request: Request) -> Plan:
     """With nothing but a name, that run is repeated; with nothing at all, so is an imported one."""
     workspace, name = request.workspace, request.name
-    if is_published(workspace, name) and request == Request(
-        workspace, name, data=request.data, device=request.device
-    ):
+    bare = Request(workspace, name, device=request.device)
+    if is_published(workspace, name) and request == replace(bare, data=request.data):
         return Plan(published_request(workspace, str(name), request.data, request.device))
-    if request == Request(request.workspace, request.name, device=request.device):
-        earlier = stored_run(request.workspace, request.name) if request.name else find_run(request.workspace)
-        if earlier and (request.name or earlier.is_imported):
+    if request == bare:
+        earlier = stored_run(workspace, name) if name else find_run(workspace)
+        if earlier and (name or earlier.is_imported):
             return Repeat(request, earlier)
     return Plan(request)
 
@@ -282,9 +247,7 @@ def is_published(workspace: Path, name: str | None) -> bool:
 
 def check_name(name: str, workspace: Path) -> None:
     if is_published(workspace, name.lower().removesuffix("-copy")):
-        raise StudyError(
-            f"--name {name}: that is a published run, whose data and settings are fixed. Choose another name."
-        )
+        raise StudyError(f"--name {name}: that is a published run, which is fixed. Choose another name.")
     if not re.fullmatch(r"\w[\w.-]{0,80}", name) or name == "last-run.txt":
         raise StudyError(f"--name {name}: use letters, digits, dots, dashes and underscores.")
 
@@ -293,17 +256,18 @@ def _texts(run: Run) -> list[str]:
     return [run.sources[name].digest for name in ("questions", "pairs") if name in run.sources]
 
 
-def _places(run: Run) -> list[str]:
-    return [run.sources[name].path for name in ("questions", "pairs") if name in run.sources]
-
-
-def _hashed(path: Path) -> Source:
-    return Source(str(path)).refreshed()
+def _is_on_other_data(earlier: Run, run: Run, adding: bool) -> bool:
+    """A file is still the same one if it has only been moved, or only been edited."""
+    if earlier.tasks != run.tasks and not (adding and earlier.origin != "real"):
+        return True
+    shared = [name for name in TASK_INPUTS.values() if name in earlier.sources and name in run.sources]
+    pairs = ((earlier.sources[name], run.sources[name]) for name in shared)
+    return any(old.digest != new.digest and old.path != new.path for old, new in pairs)
 
 
 def _linked_dump(path: Path | None) -> Path | None:
     """A dump serves both tasks, if its duplicate links are enough for a query in each split."""
-    if not (path and is_dump(path)):
+    if not (path and readers.is_dump(path)):
         return None
     links = list(duplicate_links(path)) if links_file(locate(path)[0]) else []
     if len({original for _, original in links}) >= 3:

@@ -4,15 +4,15 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from IPython.utils.capture import capture_output
 
-from lib import StudyError, definitions, storage
+from lib import StudyError, definitions
 from lib.store import Entry
 from question_study.runs.inputs import study_of
+from question_study.runs.keeping import scratch_run
 from question_study.runs.run import IMPORTED_ENTRIES, TASK_INPUTS, Run
 
 
@@ -48,22 +48,15 @@ def replay(
 
     left_out = {"colab", "solution", *TASK_INPUTS} - {*run.tasks}
     cells = [cell for cell in definitions.code_cells(notebook) if cell.tags.isdisjoint(left_out)]
-    scratch = replace(run, place=f".replay-{run.folder.name}")  # a notebook draws figures and writes tables
-    try:
-        shutil.copytree(
-            run.folder,
-            scratch.folder,
-            ignore=shutil.ignore_patterns(IMPORTED_ENTRIES, "notebooks", "pieces", "variants", ".*"),
-        )
+    unneeded = shutil.ignore_patterns(IMPORTED_ENTRIES, "notebooks", "pieces", "variants", ".*")
+    with scratch_run(run, "replay") as scratch:  # a notebook draws figures and writes tables
+        shutil.copytree(run.folder, scratch.folder, ignore=unneeded)
         study = study_of(scratch)
         study.store.received, study.step = study_of(run).store.received, step
         # A StudyError may be a model that can't be downloaded.
         ends = (Unknown,) if may_compute else (Unknown, StudyError)
         with suppress(*ends), capture_output():
             definitions.execute(notebook.name[:2], cells, study, runs_methods=True)
-    finally:
-        for folder in (scratch.folder, scratch.figures):
-            storage.remove(folder)
     in_doubt |= {name for name, entries in waiting.items() if entries}
     return [
         (name, key, entry)

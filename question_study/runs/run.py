@@ -28,9 +28,8 @@ WORKSPACE_VARIABLE, RUN_VARIABLE = "QUESTION_STUDY_WORKSPACE", "QUESTION_STUDY_R
 COURSE_MARKER, LAST_RUN = ".student-edition", "last-run.txt"
 PUBLISHED_RUNS = {"reference": "laptop", "thorough": "thorough"}  # with their profiles
 IMPORTED = "export"  # among a run's sources, one without a file
-IMPORTED_ENTRIES = (
-    "imported"  # in a run's folder: the store's layer of what an export or an earlier version made
-)
+# In a run's folder: the store's layer of what an export or an earlier version made.
+IMPORTED_ENTRIES = "imported"
 BANKING = ("banking77-train", "banking77-test")
 TASK_INPUTS = {"tagging": "questions", "matching": "pairs"}
 
@@ -47,9 +46,8 @@ class Source(Data):
     @property
     def is_there(self) -> bool:
         """A member of an archive is, if its archive is."""
-        return bool(self.path) and (
-            Path(self.path).exists() or any(map(Path.is_file, Path(self.path).parents))
-        )
+        path = Path(self.path)
+        return bool(self.path) and (path.exists() or any(map(Path.is_file, path.parents)))
 
     def refreshed(self) -> Source:
         """Hash the file again if its size or date has changed."""
@@ -123,9 +121,8 @@ class Run:
         return [each.path for each in self.sources.values() if each.path and not each.is_there]
 
     def content(self) -> dict[str, Any]:
-        stored = {
-            key: value for key, value in asdict(self).items() if key not in ("workspace", "name", "place")
-        }
+        stored = asdict(self)
+        del stored["workspace"], stored["name"], stored["place"]
         for key in stored.pop("filled_in"):
             del stored["settings"][key]
         if any(source.hints for source in self.sources.values()):
@@ -173,9 +170,8 @@ def find_workspace(given: str | os.PathLike | None = None, notebook: Path | None
         return Path(chosen).resolve()
     here = Path.cwd()
     for folder in (*(notebook.parents if notebook else ()), here, *here.parents):
-        if folder == CHECKOUT or any(
-            map(os.path.exists, (folder / COURSE_MARKER, folder / "results" / LAST_RUN))
-        ):
+        marks = (folder / COURSE_MARKER, folder / "results" / LAST_RUN)
+        if folder == CHECKOUT or any(map(os.path.exists, marks)):
             return folder
     return CHECKOUT or here
 
@@ -208,9 +204,7 @@ def find_run(workspace: Path, name: str | None = None) -> Run | None:
     if run or not (name or os.environ.get(RUN_VARIABLE)):
         return run
     if meant in PUBLISHED_RUNS:
-        raise StudyError(
-            f"The published run has not been opened in {workspace}. `question-study lab --name {meant}` opens it."
-        )
+        raise StudyError(f"{meant} has not been opened here. `question-study lab --name {meant}` opens it.")
     known = ", ".join(sorted(path.parent.name for path in workspace.glob("results/[!.]*/run.json"))) or "none"
     raise StudyError(f"There is no run named {meant} in {workspace}. Its runs: {known}.")
 

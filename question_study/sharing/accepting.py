@@ -51,7 +51,7 @@ def accept(checkout: Path, workspace: Path, data: Path | None) -> None:
         published.opened(workspace, name, data)
     with tempfile.TemporaryDirectory() as scratch:
         commit = _extract_before(checkout, Path(scratch, "source"))
-        print(f"Running the sample as of {commit}, and as the checkout now stands.", flush=True)
+        print(f"Running the sample as of {commit}, and as the checkout now stands.")
         before = _run_sample(Path(scratch, "source"), Path(scratch, "before"))
         after = _run_sample(checkout, Path(scratch, "after"))
     renamed: dict[str, str] = {}
@@ -59,9 +59,7 @@ def accept(checkout: Path, workspace: Path, data: Path | None) -> None:
         renamed |= same_steps(before[run], after[run])
     accept_code(checkout, keep_earlier=True)
     for name in PUBLISHED_RUNS:
-        print(
-            f"{name}: {carry_over(name, workspace, data, renamed)} stored results have new keys.", flush=True
-        )
+        print(f"{name}: {carry_over(name, workspace, data, renamed)} stored results have new keys.")
     write_expected(checkout, after)
     print("Accepted. What is new is computed by `run --name reference`, and then published.")
 
@@ -158,29 +156,23 @@ def carry_over(name: str, workspace: Path, data: Path | None, renamed: dict[str,
 
 
 def expected_of(steps: dict[str, Step]) -> dict[str, str]:
-    return dict(
-        sorted((f"{step.name} {key[:12]}", " ".join(map(str, step.first))) for key, step in steps.items())
-    )
+    expected = {f"{step.name} {key[:12]}": " ".join(map(str, step.first)) for key, step in steps.items()}
+    return dict(sorted(expected.items()))
 
 
 def write_expected(checkout: Path, runs: dict[str, dict[str, Step]]) -> None:
-    expected = storage.read_json(checkout / EXPECTED, {}) | {
-        run: expected_of(steps) for run, steps in runs.items()
-    }
-    storage.write_json(checkout / EXPECTED, expected)
+    expected = {run: expected_of(steps) for run, steps in runs.items()}
+    storage.write_json(checkout / EXPECTED, storage.read_json(checkout / EXPECTED, {}) | expected)
 
 
-def has_new_results(checkout: Path) -> bool:
-    """Whether the published records differ from the last commit's. The sample may then predict otherwise too."""
+def refresh_expected(checkout: Path, profile: str) -> None:
+    """If the published records differ from the last commit's, the sample may now predict otherwise too."""
     command = ["git", "status", "--porcelain", "--", "results/*/records/*.npz"]
-    return bool(subprocess.run(command, cwd=checkout, capture_output=True, check=False).stdout)
-
-
-def note_expected(checkout: Path, profile: str) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_expected(
-            checkout, _run_sample(checkout, Path(scratch), ["pieces" if profile == "thorough" else "lessons"])
-        )
+    if subprocess.run(command, cwd=checkout, capture_output=True).stdout:
+        print("Running the sample, for the predictions that the tests expect.")
+        name = "pieces" if profile == "thorough" else "lessons"
+        with tempfile.TemporaryDirectory() as scratch:
+            write_expected(checkout, _run_sample(checkout, Path(scratch), [name]))
 
 
 def _extract_before(checkout: Path, folder: Path) -> str:
@@ -189,9 +181,7 @@ def _extract_before(checkout: Path, folder: Path) -> str:
 
     try:
         commit = git("log", "-1", "--format=%h", "--", EXPECTED.as_posix()).decode().strip()
-        archive = git(
-            "archive", commit, "lib", "question_study", "notebooks", "data/sample", "results", "run_all.sh"
-        )
+        archive = git("archive", commit)
     except (OSError, subprocess.CalledProcessError) as error:
         raise StudyError(f"`publish --accept` needs the Git history of {EXPECTED}.") from error
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
@@ -209,9 +199,7 @@ def _run_sample(
         asking = [sys.executable, "-c", f"from {__name__} import SAMPLE_RUNS; print(*SAMPLE_RUNS[{name!r}])"]
         arguments = subprocess.check_output(asking, cwd=source, env=environment, text=True).split()
         command = [sys.executable, "-m", "lib", *arguments, "--device=cpu", f"--workspace={folder / name}"]
-        done = subprocess.run(
-            command, cwd=source, env=environment, capture_output=True, text=True, check=False
-        )
+        done = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise StudyError(f"The sample fails in {source}: {done.stderr.strip()}")
     return {name: steps_in(folder / name) for name in names}

@@ -10,22 +10,21 @@ from lib.keys import plain_digest
 from lib.records import Record
 from lib.store import Entry, files_in, read_entry
 from lib.study import Study
+from question_study.legacy.runs import bring_up_to_date
 from question_study.runs import manifest, notebooks, report
 from question_study.runs.inputs import inputs_of, study_of
 from question_study.runs.run import IMPORTED_ENTRIES, TASK_INPUTS, Run, Source
 
 FORMAT_VERSION = 4
 DESCRIPTION = "export.json"
-CREDIT = "id,link,licence\n"
 
 
 def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     """Return what the export holds, in words."""
     _check_target(path)
     if run.is_published:
-        raise StudyError(
-            f"Anyone can open the published run with `question-study lab --name {run.name}`, so it needs no export."
-        )
+        raise StudyError(f"This run needs no export: `question-study lab --name {run.name}` opens it.")
+    bring_up_to_date(run)
     about = manifest.read(run.folder)
     for notebook in notebooks.select(tasks=run.tasks):
         if notebook.stem not in about.get("code", {}):
@@ -35,20 +34,15 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     # Quora's text may not be passed on, whatever is asked.
     texts = {"questions": is_public or with_questions, "pairs": with_questions and run.origin == "own"}
     holds = [name for name in texts if texts[name] and name in run.sources]
-    left_out = (
-        "embeddings-",
-        *(f"{name}-" for name in texts if not texts[name]),
-    )  # a vector gives its text away
+    # A vector gives its text away.
+    left_out = ("embeddings-", *(f"{name}-" for name in texts if not texts[name]))
     methods = {
         task: {name: each for name, each in recorded[task].items() if each["results"]} for task in run.tasks
     }
-    entries = _entries(study, methods, [*about["steps"]], left_out)
     members = {f"figures/{figure.name}": figure for figure in sorted(run.figures.glob("[0-9]*.*"))}
-    members |= {
-        f"cache/{file.relative_to(entry.folder.parent).as_posix()}": file
-        for entry in entries
-        for file in files_in(entry.folder)
-    }
+    for entry in _entries(study, methods, [*about["steps"]], left_out):
+        for file in files_in(entry.folder):
+            members[f"cache/{file.relative_to(entry.folder.parent).as_posix()}"] = file
     sources = {name: Source("", source.digest, [], source.hints) for name, source in run.sources.items()}
     description = {
         "format_version": FORMAT_VERSION,
@@ -67,15 +61,13 @@ def export_run(run: Run, path: Path, with_questions: bool = False) -> str:
     ):
         archive.writestr(DESCRIPTION, json.dumps(description, indent=1))
         if run.origin == "real" and is_public:
-            ids = (
-                key for part in study.inputs.questions.values() for key in part.table["id"] if key.isdigit()
-            )
-            credits = "".join(f"{n},https://stackoverflow.com/q/{n},CC BY-SA\n" for n in ids)
-            archive.writestr("attribution.csv", CREDIT + credits)
+            ids = (key for part in study.inputs.questions.values() for key in part.table["id"])
+            credits = "".join(f"{n},https://stackoverflow.com/q/{n},CC BY-SA\n" for n in ids if n.isdigit())
+            archive.writestr("attribution.csv", f"id,link,licence\n{credits}")
         archive.writestr("report.html", report.page(run, with_data=False))
         for name, file in members.items():
             archive.write(file, name)
-    return _contents(run, holds)
+    return f"Wrote {path}: {path.stat().st_size / 1e6:.0f} MB. {_contents(run, holds)}"
 
 
 def data_digest(study: Study, task: str) -> str | None:
@@ -85,30 +77,26 @@ def data_digest(study: Study, task: str) -> str | None:
 
 
 def _check_target(path: Path) -> None:
-    if path.is_dir():
-        raise StudyError(f"{path} is a folder. Name the file to write, such as {path / 'class.zip'}.")
-    if path.exists() and not (path.is_file() and not path.stat().st_size):
-        if path.is_file() and zipfile.is_zipfile(path) and zipfile.Path(path, DESCRIPTION).exists():
-            return
-        raise StudyError(
-            f"{path} is there already, and is no export, so it is left as it is. Name another file."
-        )
+    """Only an empty file or an earlier export may be written over."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if not (path.is_file() and zipfile.is_zipfile(path) and zipfile.Path(path, DESCRIPTION).exists()):
+        raise StudyError(f"{path} is there already, and is no export. Name another file, such as class.zip.")
 
 
 def _entries(study: Study, methods: dict, used: list[str], left_out: tuple[str, ...]) -> list[Entry]:
     """Those of the run's inputs, of its methods, and of the other steps that it has `used`."""
     found: dict[str, Entry | None] = {}
     for name in used:
-        folders = (study.run.folder / IMPORTED_ENTRIES / name, study.store.local.path / name)
-        found[name] = read_entry(folders[0]) or read_entry(folders[1])
-        if name.startswith(("tagger-", "matcher-")) and not found[name]:  # a sweep can be done without
-            del found[name]
-    needed = {task: inputs_of(study).entry(task) for task in study.run.tasks}
+        imported = study.run.folder / IMPORTED_ENTRIES / name
+        entry = read_entry(imported) or read_entry(study.store.local.path / name)
+        if entry or not name.startswith(("tagger-", "matcher-")):  # a sweep can be done without
+            found[name] = entry
     for name, record in (each for of_task in methods.values() for each in of_task.items()):
         for key, made in Record(**record).made() or [("", {})]:  # that of edited cells of 0.3 has no key
             entry = next(iter(study.store.find(key, made)), None)
             found[entry.folder.name if entry else name] = entry
-    found |= {entry.folder.name: entry for entry in needed.values()}
+    found |= {entry.folder.name: entry for entry in map(inputs_of(study).entry, study.run.tasks)}
     kept = {name: entry for name, entry in found.items() if not name.startswith(left_out)}
     if lost := [name for name, entry in kept.items() if not entry]:
         raise StudyError(f"The cache no longer holds {lost[0]}. Run {study.run.name} again, then export.")
@@ -116,16 +104,17 @@ def _entries(study: Study, methods: dict, used: list[str], left_out: tuple[str, 
 
 
 def _contents(run: Run, holds: list[str]) -> str:
-    said = ["It holds the scores, predictions, models and figures, and the report without its quotations."]
-    if holds:
-        said.append(f"It holds the text of all the {' and '.join(holds)} that the run used.")
-    if lacking := [name for name in TASK_INPUTS.values() if name in run.sources and name not in holds]:
-        options = " and ".join(f"--{name} FILE" for name in lacking)
-        said.append(
-            f"It holds none of the {' or '.join(lacking)}: whoever imports it gives the same file, with {options}."
-        )
-        said += ["--with-questions puts them in."] if run.origin == "own" or "questions" in lacking else []
-    said.append(
-        "The tags are in it, and the vocabularies of a tagger and of the word vectors are made of your data's words."
-    )
+    said = [
+        "It holds the scores, predictions, models and figures, and the report without its quotations.",
+        "The tags are in it, and the vocabularies of a tagger and of the word vectors are made of your data's words.",
+    ]
+    for name in (TASK_INPUTS[task] for task in run.tasks):
+        if name in holds:
+            said.append(f"It holds the text of all the {name} that the run used.")
+        else:
+            said.append(
+                f"It holds none of the {name}: whoever imports it gives the same file, with --{name}."
+            )
+            if run.origin == "own" or name == "questions":
+                said.append("--with-questions puts them in.")
     return " ".join(said)

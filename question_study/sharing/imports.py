@@ -5,7 +5,6 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,36 +32,29 @@ from question_study.runs.run import (
 )
 from question_study.sharing import exports
 
-MOST_BYTES = 20 * 10**9
+MOST_GB = 20
 MEMBER = re.compile(r"cache/([a-z0-9-]+)/((?:\w[\w-]*/)?\w[\w.-]*)")
 FIGURE = re.compile(r"figures/(\w[\w-]*\.(?:png|svg))")
 COPIED = {"attribution.csv": "attribution.csv", "report.html": "report/index.html"}
 
 
 def import_run(
-    path: Path,
-    workspace: Path,
-    name: str | None,
-    files: dict[str, Path | None],
-    data: Path | None,
-    say: Callable[[str], None] = print,
+    path: Path, workspace: Path, name: str | None, files: dict[str, Path | None], data: Path | None
 ) -> Run:
     """`files` are the importer's own copies of the `questions` and `pairs`."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise StudyError(
-                    f"{path} unpacks to more than {MOST_BYTES // 10**9} GB, which no export does."
-                )
+            if sum(member.file_size for member in archive.infolist()) > MOST_GB * 10**9:
+                raise StudyError(f"{path} unpacks to more than {MOST_GB} GB, which no export does.")
             about = json.loads(archive.read(exports.DESCRIPTION))
             run = _fitting_run(about, path, workspace, name)
             _check_members(about, archive.namelist())
             for task in run.tasks:
-                _supply(run, task, about, files.get(TASK_INPUTS[task]), data, path, say)
+                if TASK_INPUTS[task] not in about.get("holds", ["questions"]):
+                    _supply(run, task, about, files[TASK_INPUTS[task]], data)
             run.sources[IMPORTED] = Source("")
-            with keeping.made_aside(run, say) as draft:
-                entries = _unpack(archive, draft.folder / IMPORTED_ENTRIES)
-                _copy_pages(archive, draft)
+            with keeping.made_aside(run, print) as draft:
+                entries = _unpack(archive, draft)
                 if about["format_version"] < exports.FORMAT_VERSION:
                     earlier_exports.receive(draft, about, entries)
                 else:
@@ -107,67 +99,44 @@ def _check_members(about: dict, members: list[str]) -> None:
         raise ValueError(f"it lacks {lacking[0]}")
 
 
-def _supply(
-    run: Run,
-    task: str,
-    about: dict,
-    given: Path | None,
-    data: Path | None,
-    path: Path,
-    say: Callable[[str], None],
-) -> None:
+def _supply(run: Run, task: str, about: dict, given: Path | None, data: Path | None) -> None:
     """Give the run the importer's copy of a file whose text the export doesn't hold, or else drop its task."""
-    if (name := TASK_INPUTS[task]) in about.get("holds", ["questions"]):
-        return
-    exported, raw = run.sources.pop(name), run.workspace / "data" / "raw"
+    name, raw = TASK_INPUTS[task], run.workspace / "data" / "raw"
+    exported, is_quora = run.sources.pop(name), name == "pairs" and run.origin == "real"
     if not given and (data or run.origin != "own"):
         given = downloads.find(name, data or (SAMPLE if run.origin == "sample" else raw))
     if not given:
-        fetching = "run `question-study fetch --only pairs` and import again, or " * (
-            name == "pairs" and run.origin == "real"
-        )
-        say(
-            f"The export holds no {name}, so of {task} only the saved models are imported. For its notebooks too, "
-            f"{fetching}import with --{name} FILE."
-        )
+        print(f"The export holds no {name}, so of {task} only the saved models are imported.")
+        remedy = "after `question-study fetch --only pairs`" if is_quora else f"with --{name} FILE"
+        print(f"For its notebooks too, import it again {remedy}.")
         return
-    digest_of = (
-        exports if about["format_version"] == exports.FORMAT_VERSION else earlier_exports
-    ).data_digest
-    for copy in _copies(given, raw, name == "pairs" and run.origin == "real"):
+    of_its_format = exports if about["format_version"] == exports.FORMAT_VERSION else earlier_exports
+    cut = crawl.first_pairs(given, raw) if is_quora and given.is_file() else given
+    for copy in dict.fromkeys([cut, given]):
         run.sources[name] = Source(str(absolute(copy)), hints=hints() or exported.hints).refreshed()
-        if digest_of(study_of(replace(run, place=".none")), task) == about[name]:
+        if of_its_format.data_digest(study_of(replace(run, place=".none")), task) == about[name]:
             return
-    raise StudyError(f"{path} doesn't fit the data: {given} holds other {name} than the run was made with.")
+    raise StudyError(f"The export doesn't fit the data: {given} holds other {name} than the run's.")
 
 
-def _copies(file: Path, raw: Path, may_be_cut: bool) -> Iterator[Path]:
-    if may_be_cut and file.is_file() and (cut := crawl.first_pairs(file, raw)) != file:
-        yield cut
-    yield file
-
-
-def _copy_pages(archive: zipfile.ZipFile, run: Run) -> None:
-    places = {name: run.folder / place for name, place in COPIED.items() if name in archive.namelist()}
-    places |= {
-        found[0]: run.figures / found[1] for found in map(FIGURE.fullmatch, archive.namelist()) if found
-    }
-    for name, place in places.items():
+def _unpack(archive: zipfile.ZipFile, run: Run) -> list[Entry]:
+    """Only known members with plain names are written, and a step is checked before it counts."""
+    steps = []
+    for name in archive.namelist():
+        if found := MEMBER.fullmatch(name):
+            steps.append(run.folder / IMPORTED_ENTRIES / found[1])
+            place = steps[-1] / found[2]
+        elif found := FIGURE.fullmatch(name):
+            place = run.figures / found[1]
+        elif name in COPIED:
+            place = run.folder / COPIED[name]
+        else:
+            continue
         place.parent.mkdir(parents=True, exist_ok=True)
-        place.write_bytes(archive.read(name))
-
-
-def _unpack(archive: zipfile.ZipFile, cache: Path) -> list[Entry]:
-    """Only plain names inside a step's folder are written, and a step is checked before it counts."""
-    steps: dict[Path, list[re.Match]] = {}
-    for found in filter(None, map(MEMBER.fullmatch, archive.namelist())):
-        steps.setdefault(cache / found[1], []).append(found)
+        with archive.open(name) as source, place.open("wb") as target:
+            shutil.copyfileobj(source, target)
     entries = []
-    for folder, members in steps.items():
-        for member in members:
-            (folder / member[2]).parent.mkdir(parents=True, exist_ok=True)
-            with archive.open(member[0]) as source, (folder / member[2]).open("wb") as target:
-                shutil.copyfileobj(source, target)
+    for folder in dict.fromkeys(steps):
         if not (entry := read_entry(folder)):
             raise ValueError(f"{folder.name} is damaged")
         entries.append(entry)

@@ -1,15 +1,14 @@
 """`question-study publish`: a finished run goes into the notebooks, the stored results and the docs."""
 
-import re
 import shutil
 from pathlib import Path
 
 from nbformat import NotebookNode, v4
 
-from lib import StudyError, pieces, storage
+from lib import StudyError, pieces, records, storage
 from question_study.runs import manifest, notebooks, originals
 from question_study.runs.inputs import inputs_of, study_of
-from question_study.runs.run import Run, stored_run
+from question_study.runs.run import PUBLISHED_RUNS, Run, stored_run
 from question_study.runs.settings import load_settings
 from question_study.sharing import accepting, findings, published
 
@@ -18,90 +17,81 @@ MADE_FROM = ("settings", "data", "commit", "versions", "models", "device", "proc
 
 
 def publish(run: Run, checkout: Path) -> str:
-    """Return what was published."""
-    profile = "thorough" if run.profile == "thorough" else "laptop"
-    if run.settings != load_settings(profile) or run.origin != "real" or "vectors" in run.sources:
+    """Publish each finished method, and each notebook that was executed. Return what that was, in words."""
+    name = "thorough" if run.profile == "thorough" else "reference"
+    _check(run, name)
+    paths, executed = notebooks.select(profile=run.profile), manifest.read(run.folder).get("code", {})
+    if name == "thorough" or run.is_published:  # these add to what is published
+        paths = [path for path in paths if path.stem in executed]
+    if name == "reference" and not paths:
+        raise StudyError(f"No notebook has been executed. Run `question-study run --name {run.name}`.")
+    filled = {path: _filled(path, run, stored_run(run.workspace, "sample")) for path in paths}
+
+    results, figures = checkout / "results" / name, checkout / "figures" / name
+    count = published.write_records(run, results / "records")
+    if name == "thorough":
+        _add_pieces(run, paths, results)
+    else:
+        _replace_tables(run, results)
+    for path, notebook in filled.items():
+        _replace_figures(run, path.name[:2], figures)
+        notebooks.write(checkout / "notebooks" / path.name, notebook)
+    for path, text in findings.documents(checkout).items():
+        storage.write_text(path, text)
+    accepting.accept_code(checkout, keep_earlier=False)
+    return f"{count} results and {len(paths)} notebooks, with results/{name}/, figures/{name}/"
+
+
+def _check(run: Run, name: str) -> None:
+    is_unchanged = run.settings == load_settings(PUBLISHED_RUNS[name]) and "vectors" not in run.sources
+    if not (is_unchanged and run.origin == "real"):
         raise StudyError(
             f"Only an unchanged `laptop` or `thorough` run on the real data is published, and {run.name} isn't one. "
             "Choose with --name."
         )
-    if profile == "thorough" and not all(map(inputs_of(study_of(run)).is_as_published, run.tasks)):
-        raise StudyError(
-            f"The pieces are published on the reference's data, and {run.name} has other questions."
-        )
-    if outdated := originals.outdated(originals.describe(study_of(run))):
+    study = study_of(run)
+    if name == "thorough" and not all(map(inputs_of(study).is_as_published, run.tasks)):
+        raise StudyError(f"Pieces are published on the reference's data, and {run.name} has other questions.")
+    if outdated := originals.outdated(originals.describe(study)):
         raise StudyError(
             f"The notebooks or `lib` no longer give {outdated[0][1].name} as {run.name} has it. "
             f"Run `question-study run --name {run.name}` first."
         )
-    what = (_pieces if profile == "thorough" else _reference)(run, checkout)
-    for path, text in findings.documents(checkout).items():
-        storage.write_text(path, text)
-    accepting.accept_code(checkout, keep_earlier=False)
-    return what
 
 
-def _pieces(run: Run, checkout: Path) -> str:
-    """Each method that is finished, and the tables of each notebook that is. What else was published stays."""
-    about, stored = manifest.read(run.folder), checkout / "results" / "thorough"
-    paths = [path for path in notebooks.select(profile="thorough") if path.stem in about.get("code", {})]
-    filled = {path: _filled(path, run, stored_run(run.workspace, "sample")) for path in paths}
-    count = published.write_records(run, stored / "records")
-    made = {key: value for key, value in about.items() if key in MADE_FROM}
-    for path, notebook in filled.items():
+def _add_pieces(run: Run, paths: list[Path], folder: Path) -> None:
+    """Put the tables of these notebooks in the place of their earlier ones, and say which machine made them."""
+    made = {key: value for key, value in manifest.read(run.folder).items() if key in MADE_FROM}
+    every = manifest.read(folder).get("pieces", {})
+    for path in paths:
         number = path.name[:2]
         tables = {table: pieces.rows_of(run.pieces, table, number) for table in pieces.TABLES}
-        pieces.replace_rows(stored, number, tables)
+        pieces.replace_rows(folder, number, tables)
         if (items := pieces.items_file(run.pieces, number)).exists():
-            shutil.copy(items, stored)
-        _replace_figures(run, number, checkout / "figures" / "thorough")
-        notebooks.write(checkout / "notebooks" / path.name, notebook)
-    every = manifest.read(stored).get("pieces", {})
-    for path in paths:
-        computed = _computed(stored / "records", path.name[:2])
+            shutil.copy(items, folder)
+        results = [storage.read_json(file) for file in folder.glob(f"records/{number}-*.json")]
+        seconds = round(sum(each["cpu_seconds"] for each in results))
+        computed = {"precision": manifest.precision_of(results), "cpu_seconds": seconds}
         if not computed.items() <= every.get(path.stem, {}).items():  # else it keeps the machine that made it
             every[path.stem] = made | computed
     storage.write_json(
-        stored / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": every}
+        folder / "manifest.json", {"format_version": 1, "profile": "thorough", "pieces": every}
     )
-    for lock in stored.glob(".*.lock"):
+    for lock in folder.glob(".*.lock"):
         lock.unlink()
-    whole = f" and the notebooks {', '.join(path.name[:2] for path in paths)}" if paths else ""
-    return f"{count} results{whole}, with results/thorough/ and figures/thorough/"
 
 
-def _computed(records: Path, number: str) -> dict[str, int | str]:
-    """A piece's results may come from several machines."""
-    results = [storage.read_json(path) for path in records.glob(f"{number}-*.json")]
-    return {
-        "precision": manifest.precision_of(results),
-        "cpu_seconds": round(sum(each["cpu_seconds"] for each in results)),
-    }
-
-
-def _reference(run: Run, checkout: Path) -> str:
-    """Of the published run's own copy, only the notebooks that were executed on it. Its manifest stays."""
-    executed = manifest.read(run.folder).get("code", {})
-    paths = [path for path in notebooks.select() if path.stem in executed or not run.is_published]
-    if not paths:
-        raise StudyError(
-            f"No notebook has been executed on {run.name}. Run `question-study run --name {run.name}`."
-        )
-    filled = {path: _filled(path, run, stored_run(run.workspace, "sample")) for path in paths}
-
-    reference, figures = checkout / "results" / "reference", checkout / "figures" / "reference"
-    published.write_records(run, reference / "records")
+def _replace_tables(run: Run, folder: Path) -> None:
+    """The published run's own copy has only the tables of the notebooks that it executed. Its manifest stays."""
     if not run.is_published:
-        for table in reference.glob("*.csv"):
+        for table in folder.glob("*.csv"):
             table.unlink()
-        shutil.copy(run.folder / "manifest.json", reference)
+        shutil.copy(run.folder / "manifest.json", folder)
     for table in run.folder.glob("*.csv"):
-        text = re.sub(r",this run(?=,|$)", ",published", table.read_text(encoding="utf-8"), flags=re.M)
-        storage.write_text(reference / table.name, text)
-    for path, notebook in filled.items():
-        _replace_figures(run, path.name[:2], figures)
-        notebooks.write(checkout / "notebooks" / path.name, notebook)
-    return f"the notebooks {', '.join(path.name[:2] for path in paths)}, with results/reference/ and figures/reference/"
+        if "source" in (rows := records.read_table(run.folder, table.stem)):
+            records.write_table(folder, table.stem, rows.assign(source="published"))
+        else:
+            shutil.copy(table, folder)
 
 
 def _replace_figures(run: Run, number: str, folder: Path) -> None:
@@ -136,9 +126,8 @@ def _cells(path: Path, run: Run) -> list[NotebookNode]:
     executed = run.folder / "notebooks" / path.name
     cells = notebooks.read(executed).cells if executed.exists() else []
     same_code = manifest.read(run.folder).get("code", {}).get(path.stem) == manifest.code_digest()
-    if not same_code or [cell.source for cell in cells] != [
-        cell.source for cell in notebooks.read(path).cells
-    ]:
+    sources = [cell.source for cell in notebooks.read(path).cells]
+    if not same_code or [cell.source for cell in cells] != sources:
         raise StudyError(
             f"The run {run.name} has not executed {path.stem} as it and `lib` now stand. "
             f"Run `question-study run --name {run.name}` first."
