@@ -18,4 +18,4 @@ def making_again(model: Path) -> str:
         return f"`question-study cache import FILE --name {name}` writes it again."
     if (model.parent / "copy-of.json").exists():
         name = name.removesuffix("-copy")
-    return f"`question-study train {MADE_BY[model.name]} --name {name}` writes it again."
+    return f"`question-study train {MADE_BY[model.name]} --name {name}`, in that workspace, writes it again."

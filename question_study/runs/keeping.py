@@ -14,10 +14,8 @@ MODELS_OF = {"tagging": ("tagger",), "matching": ("matcher", "detector")}
 
 def keep_previous(run: Run, move: bool = True) -> Path:
     """Move or copy a run's results and figures to RUN.previous. What had that name gets the next number."""
-    name, number = f"{run.folder.name}.previous", max(map(_number, earlier(run.folder)), default=0) + 1
-    folders = (run.folder, run.figures)
-    while any(folder.with_name(f"{name}-{number}").exists() for folder in folders):
-        number += 1
+    name, folders = f"{run.folder.name}.previous", (run.folder, run.figures)
+    number = 1 + max((_number(path) for folder in folders for path in earlier(folder)), default=0)
     for folder in folders:
         if (kept := folder.with_name(name)).exists():
             kept.rename(folder.with_name(f"{name}-{number}"))

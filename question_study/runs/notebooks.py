@@ -78,10 +78,6 @@ def tags(cell: NotebookNode) -> set[str]:
     return set(cell.metadata.get("tags", ()))
 
 
-def claims_of(cell: NotebookNode) -> list[str]:
-    return sorted(tag.removeprefix("claim:") for tag in tags(cell) if tag.startswith("claim:"))
-
-
 def blank(path: Path, without: Collection[str] = ()) -> NotebookNode:
     """A notebook with no outputs, less the cells that carry one of these tags."""
     notebook = read(path)

@@ -125,7 +125,7 @@ def _mark_sections(lessons: dict[str, NotebookNode], statements: dict[str, str])
     anchors = set()
     for name, notebook in lessons.items():
         for cell in notebook.cells:
-            for claim in sorted(statements.keys() & notebooks.claims_of(cell)):
+            for claim in sorted(claim for claim in statements if f"claim:{claim}" in notebooks.tags(cell)):
                 anchors.add(anchor := f"{claim}-{name}")
                 back = f'<a href="#{claim}">{html.escape(statements[claim])}</a>'
                 heading, _, rest = cell.source.partition("\n")
