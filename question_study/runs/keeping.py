@@ -2,7 +2,7 @@
 
 import filecmp
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +14,8 @@ MODELS_OF = {"tagging": ("tagger",), "matching": ("matcher", "detector")}
 
 def keep_previous(run: Run, move: bool = True) -> Path:
     """Move or copy a run's results and figures to RUN.previous. What had that name gets the next number."""
-    name, number = f"{run.folder.name}.previous", max(map(_number, earlier(run.folder)), default=0) + 1
-    folders = (run.folder, run.figures)
-    while any(folder.with_name(f"{name}-{number}").exists() for folder in folders):
-        number += 1
+    name, folders = f"{run.folder.name}.previous", (run.folder, run.figures)
+    number = 1 + max((_number(path) for folder in folders for path in earlier(folder)), default=0)
     for folder in folders:
         if (kept := folder.with_name(name)).exists():
             kept.rename(folder.with_name(f"{name}-{number}"))
@@ -38,36 +36,35 @@ def install_model(run: Run, model: Path) -> None:
     with storage.lock(run.folder / "installing"):
         if _is_same(model, installed := run.folder / model.name):
             return
-        if installed.is_dir() and not any(
-            _is_same(installed, kept / model.name) for kept in earlier(run.folder)
-        ):
+        kept = (place / model.name for place in earlier(run.folder))
+        if installed.is_dir() and not any(_is_same(installed, each) for each in kept):
             keep_previous(run, move=False)
         storage.copy_folder(model, installed)
 
 
 @contextmanager
+def scratch_run(run: Run, purpose: str) -> Iterator[Run]:
+    """The same run in hidden folders, which are removed afterwards."""
+    scratch = replace(run, place=f".{purpose}-{run.folder.name}")
+    with ExitStack() as cleaning:
+        for folder in (scratch.folder, scratch.figures):
+            storage.remove(folder)  # what a killed process left
+            cleaning.callback(storage.remove, folder)
+        yield scratch
+
+
+@contextmanager
 def made_aside(run: Run, say: Callable[[str], None]) -> Iterator[Run]:
     """A stand-in to make the run in. Only if that ends well does it take the run's place."""
-    draft = replace(run, place=f".draft-{run.folder.name}")
-    with storage.lock(run.folder):
-        try:
-            for folder in (draft.folder, draft.figures):
-                storage.remove(folder)  # what a killed process left
-            yield draft
-            if run.folder.exists():
-                say(f"What {run.name} held before is kept as {keep_previous(run)}.")
-            elif run.figures.exists():
-                say(
-                    f"The figures of {run.name} are kept as {run.figures.with_name(keep_previous(run).name)}."
-                )
-            for made, place in ((draft.figures, run.figures), (draft.folder, run.folder)):
-                if made.exists():
-                    made.rename(place)
-            if not run.is_published:
-                run.make_last()
-        finally:
-            for folder in (draft.folder, draft.figures):
-                storage.remove(folder)
+    with storage.lock(run.folder), scratch_run(run, "draft") as draft:
+        yield draft
+        if run.folder.exists() or run.figures.exists():
+            say(f"What {run.name} held before is kept as {keep_previous(run)}.")
+        for made, place in ((draft.figures, run.figures), (draft.folder, run.folder)):
+            if made.exists():
+                made.rename(place)
+        if not run.is_published:
+            run.make_last()
 
 
 @contextmanager
