@@ -1,8 +1,7 @@
-"""Word vectors in the text formats of GloVe and word2vec, parsed by gensim."""
+"""Word vectors in the text formats of GloVe and word2vec."""
 
 import re
 import string
-import tempfile
 from collections import Counter
 from collections.abc import Container, Iterator
 from pathlib import Path
@@ -25,35 +24,28 @@ def read_vectors(
     path = locate(path)[0]
     if not looks_like_vectors(path):
         raise StudyError(f"{path}: not word vectors. Each line should be a word and its numbers.")
-    from gensim.models import KeyedVectors  # slow to import
+    words: dict[str, None] = {}
+    dropped = Counter() if dropped is None else dropped
+
+    def wanted_numbers() -> Iterator[str]:
+        for n, line in enumerate(_checked_lines(path)):
+            word, _, numbers = line.partition(" ")
+            if word in words:
+                dropped["repeated word"] += 1
+            elif only is None or n < max(first, 1) or word in only:
+                words[word] = None
+                yield numbers
 
     try:
-        # gensim opens a file by its name and ending. A plain copy lets it read our archives and encodings.
-        with tempfile.TemporaryDirectory() as folder, np.errstate(over="ignore"):
-            plain = Path(folder) / "vectors.txt"
-            with plain.open("w", encoding="utf-8") as out:
-                for n, line in enumerate(_checked_lines(path)):
-                    if only is None or n < max(first, 1) or line[: line.index(" ")] in only:
-                        out.write(line)
-            loaded = KeyedVectors.load_word2vec_format(str(plain), no_header=True)
+        matrix = np.loadtxt(wanted_numbers(), np.float32, comments=None, ndmin=2)
     except ValueError as error:
         raise StudyError(f"{path}: a line is not a word and its numbers ({str(error)[:200]}).") from error
-    except OSError as error:
-        raise StudyError(
-            f"{path}: cannot be copied to a temporary file: {error.strerror}. Set TMPDIR to a folder with room."
-        ) from error
-    # gensim keeps the first of a repeated word, and leaves a row of zeros at the end for each of the others.
-    words = list(loaded.key_to_index)
-    matrix = loaded.vectors[: len(words)]
     finite = np.isfinite(matrix).all(axis=1)
-    if dropped is not None:
-        dropped += Counter(
-            {"repeated word": len(loaded.vectors) - len(words), "not a finite number": int((~finite).sum())}
-        )
     if not finite.any():
         raise StudyError(f"{path}: no usable word vectors.")
     if finite.all():
-        return words, matrix  # without a second copy in memory
+        return list(words), matrix  # without a second copy in memory
+    dropped["not a finite number"] += int((~finite).sum())
     return [word for word, keep in zip(words, finite, strict=True) if keep], matrix[finite]
 
 
@@ -67,7 +59,7 @@ def looks_like_vectors(path: Path) -> bool:
 
 
 def _checked_lines(path: Path) -> Iterator[str]:
-    """The lines below any header. gensim would spread a lone number over a row, and stop at a header's count."""
+    """The lines below any header. A file that is cut short or unevenly separated is refused."""
     promised, dimension, total = None, None, 0
     for number, whole in enumerate(text_lines(path), 1):
         if not (line := whole.rstrip(string.whitespace)):  # a no-break space may be a word
@@ -91,7 +83,7 @@ def _checked_lines(path: Path) -> Iterator[str]:
                 "If the file is whole, end it with a line break."
             )
         total += 1
-        yield line + "\n"
+        yield line
     if promised not in (None, total):
         fault = "cut short" if total < (promised or 0) else "too long"
         raise StudyError(f"{path}: {fault}. The header promises {promised:,} words, and {total:,} follow.")
