@@ -27,7 +27,7 @@ from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold,
 if TYPE_CHECKING:
     import pandas as pd
 
-    from question_study.serving.for_duplicates import QuestionMatcher
+    from question_study.serving.for_duplicates import Answer, QuestionMatcher
 
 
 def tag(options: Namespace) -> None:
@@ -100,34 +100,37 @@ def match(options: Namespace) -> None:
     selves = [rows.get((query.id, query.title), -1) if has_ids else -1 for query in queries]
     answers = matcher._answer(queries, options.top, options.confident, selves)
     if options.csv:
-        print_csv([["query_id", "query", "has_duplicate", "id", "text", "score", "probability"]])
-    for query, (matches, has_duplicate) in zip(queries, answers, strict=True):
+        print_csv([["query_id", "query", "has_duplicate", "id", "text", "score", "probability", "possible"]])
+    for query, answer in zip(queries, answers, strict=True):
         if options.json:
-            line = {"query": query.title, "matches": matches, "has_duplicate": has_duplicate}
+            line = {"query": query.title} | answer._asdict()
             print(json.dumps({"id": query.id} | line if options.file else line))
         elif options.csv:
-            found = [[*each.values()] for each in matches] or [[""] * 4]
-            print_csv([query.id, query.title, str(has_duplicate).lower(), *each] for each in found)
+            has_duplicate, possible = str(answer.has_duplicate).lower(), str(answer.possible).lower()
+            found = [[*each.values()] for each in answer.matches] or [[""] * 4]
+            print_csv([query.id, query.title, has_duplicate, *each, possible] for each in found)
         else:
-            _print_matches(query, matches, has_duplicate, options.confident)
+            _print_matches(query, answer, options.confident)
 
 
-def _print_matches(query: Entry, matches: list[dict], has_duplicate: bool, confident: bool) -> None:
+def _print_matches(query: Entry, answer: Answer, confident: bool) -> None:
     print(CONTROL.sub(" ", f"{query.id}: {query.title}" if query.id else query.title))
-    if matches:
+    if answer.has_duplicate:
+        print("It likely has a duplicate.")
+    elif answer.possible:
         print(
-            "It likely has a duplicate."
-            if has_duplicate
-            else "It likely has no duplicate. The nearest questions:"
+            "It possibly has a duplicate." + (" Without --confident, that is shown.\n" if confident else "")
         )
-        rows = [(f"{m['score']:.3f}", f"{m['probability']:.2f}", m["id"], m["text"]) for m in matches]
-        print_table(["score", "probability", "id", "question"], rows)
+    elif answer.matches:
+        print("It likely has no duplicate. The nearest questions:")
     else:
         print(
             "  No duplicate.\n"
             if confident
             else "  No match: it has no word that the corpus or the encoder knows.\n"
         )
+    if rows := [(f"{m['score']:.3f}", f"{m['probability']:.2f}", m["id"], m["text"]) for m in answer.matches]:
+        print_table(["score", "probability", "id", "question"], rows)
 
 
 def duplicates(options: Namespace) -> None:
@@ -206,16 +209,26 @@ def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:
     from question_study.serving.for_duplicates import QuestionMatcher
 
     matcher = QuestionMatcher(entries, find_workspace(options.workspace), options.name, model, options.bodies)
-    models = matcher._models
-    run = models.run or (models.judged_by if isinstance(models.judged_by, Run) else None)
-    _say_run(
-        f"the run {run.name}" if run else "the published judge" if models.judged_by else "the encoder alone",
-        run,
-    )
-    if note := models.note(corpus, options.bodies):
-        warn(note)
+    if learned := matcher._learned:
+        _say_run(f"the run {learned.name}", learned.run)
+        if learned.is_fitted:
+            _say_if_other_data(learned.run, corpus)
+        else:
+            warn("This run has no judge, so the probabilities are a guess from the cosine.")
+    else:
+        _say_run(f"{matcher._method.first.model} and TF-IDF", None)
     _say_dropped(corpus, dropped)
     return matcher
+
+
+def _say_if_other_data(run: Run | None, corpus: Path) -> None:
+    data = "Quora's pairs"
+    if run and run.origin != "real":
+        pairs = Path(run.sources["pairs"].path if "pairs" in run.sources else "")
+        if pairs.resolve() == corpus.resolve():
+            return
+        data = "the sample" if run.origin == "sample" else pairs.name or "other pairs"
+    warn(f"The threshold was chosen on {data}, not on {corpus.name}. --threshold sets another.")
 
 
 def _check_top(options: Namespace) -> None:

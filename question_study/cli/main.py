@@ -95,7 +95,7 @@ def parser() -> argparse.ArgumentParser:
     file("match", "--corpus", "the questions to search in", required=True)
     switch("duplicates", "--pairs", "list the likeliest pairs, and not groups")
     add("match duplicates", "--threshold", "a duplicate's lowest probability", type=float, metavar="P")
-    switch("match duplicates", "--bodies", "read the bodies too, not only the titles")
+    add("match duplicates", "--bodies", "read bodies, or titles only", action=argparse.BooleanOptionalAction)
     add("match duplicates", "--set", "another encoder, say a multilingual one", metavar="sbert_model=MODEL")
 
     switch("publish", "--accept", "keep the published results after an edit that changes no prediction")

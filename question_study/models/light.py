@@ -4,16 +4,17 @@ import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
 from scipy.special import erf, softmax
 
-from lib.encoders import KNOWN, Pretrained
+from lib.encoders import KNOWN, Pretrained, padded
 from lib.matching.search import unit_rows
 from lib.matching.sentence import Sbert
 
+SMALL_CORPUS = 150_000  # characters; so many are read here in less time than torch needs to load and run
+BATCH = 16  # texts
 BERT = ("attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense")
 MPNET = tuple(f"attention.attn.{letter}" for letter in "qkvo")
 # For each family: the names of its attention's layers and of the norm after them, and how it counts positions.
@@ -114,7 +115,7 @@ def light_encoder(model: Pretrained, trained: dict[str, np.ndarray] | None = Non
 
 
 class LightSbert(Sbert):
-    """`Sbert`, reading a few texts without torch."""
+    """`Sbert`, reading a small corpus without torch."""
 
     @cached_property
     def _light(self) -> tuple[Any, LightEncoder]:
@@ -122,15 +123,20 @@ class LightSbert(Sbert):
         tokenizer.enable_truncation(self.encoder.settings("sentence_bert_config.json")["max_seq_length"])
         return tokenizer, light_encoder(self.encoder)
 
+    def _embed_many(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
+        if is_stock and is_plain(self.encoder) and sum(map(len, texts)) < SMALL_CORPUS:
+            return self._embed_few(texts, is_stock)
+        return super()._embed_many(texts, is_stock)
+
     def _embed_few(self, texts: list[str], is_stock: bool) -> dict[str, np.ndarray]:
         if not (is_stock and is_plain(self.encoder)):
             return super()._embed_few(texts, is_stock)
         tokenizer, encoder = self._light
         rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, dict[str, np.ndarray]()
-        for _, alike in groupby(
-            sorted(rows, key=lambda text: len(rows[text])), lambda text: len(rows[text]) // 16
-        ):
-            tokens = np.array([*zip_longest(*map(rows.get, group := list(alike)), fillvalue=-1)]).T  # type: ignore[arg-type]
+        ordered = sorted(rows, key=lambda text: len(rows[text]))
+        for start in range(0, len(ordered), BATCH):
+            batch = ordered[start : start + BATCH]
+            tokens = padded((rows[text] for text in batch), len(batch), len(rows[batch[-1]]))
             sums = (encoder(tokens, tokens >= 0) * (tokens >= 0)[..., None]).sum(axis=1)
-            vectors.update(zip(group, unit_rows(sums), strict=True))
+            vectors.update(zip(batch, unit_rows(sums), strict=True))
         return vectors

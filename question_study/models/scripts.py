@@ -1,16 +1,10 @@
-"""Text in a script that the encoder doesn't know: how to tell, and a search by characters for it."""
+"""Telling whether a text is in a script that the encoder knows."""
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-from scipy.sparse import csr_array
-
 from lib.encoders import Pretrained
-from lib.matching.search import Hits, Lexical
 from lib.text import matching_words, strip_accents
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -43,28 +37,3 @@ def knows(encoder: Pretrained, text: str) -> bool:
     scripts = [script(word) for word in words if any(map(str.isalpha, word))]
     unknown = sum(name != "LATIN" and name not in known_scripts(encoder) for name in scripts)
     return not unknown or unknown < len(scripts) / 2
-
-
-@dataclass
-class ByCharacters(Lexical):
-    """The cosine of TF-IDF vectors over the letter triples of words."""
-
-    model = "letter triples"
-
-    def words(self, text: str) -> list[str]:
-        padded = [f" {word} " for word in matching_words(strip_accents(text), drop_stop_words=False)]
-        return list(dict.fromkeys(word[n : n + 3] for word in padded for n in range(len(word) - 2)))
-
-    def corpus_weights(self, counts: csr_array) -> csr_array:
-        self.idf = 1 + np.log((1 + counts.shape[0]) / (1 + counts.sum(axis=0)))
-        self.unseen = 1 + np.log(1 + counts.shape[0])
-        weights = csr_array(counts * self.idf)
-        return csr_array(weights / np.sqrt(weights.power(2).sum(axis=1)).clip(1e-9)[:, None] * self.idf)
-
-    def search(self, queries: Sequence[str], k: int) -> Hits:
-        """Triples that the corpus lacks count towards a query's length, so a partial match stays partial."""
-        hits = super().search(queries, k)
-        for scores, query in zip(hits.scores, queries, strict=True):
-            idf = [self.idf[self.column[w]] if w in self.column else self.unseen for w in self.words(query)]
-            scores /= np.linalg.norm(idf) or 1
-        return hits

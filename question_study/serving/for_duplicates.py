@@ -1,60 +1,61 @@
-"""A saved matcher, put to a corpus of your own: a question's duplicates, and the groups within the corpus."""
+"""A question's duplicates in a corpus of your own, and the groups within that corpus."""
 
 import errno
 import json
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lib import StudyError
 from lib.context import Context, using
 from lib.encoders import Pretrained
-from lib.matching.search import NOTHING, Hits
+from lib.matching.search import NOTHING
 from lib.matching.sentence import LONGEST
 from lib.store import Folder, Store
 from question_study.files.readers import Entry, check_named_columns, read_entries, reading_with
 from question_study.files.readers.hints import checked_hints
 from question_study.models.duplicates import contrasts, groups
-from question_study.models.duplicates.detector import Detector
+from question_study.models.duplicates.hybrid import Hybrid, as_hits, heading, once
 from question_study.models.duplicates.neighbours import NEIGHBOURS
-from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
-from question_study.models.reranker import Reranker
-from question_study.models.scripts import MULTILINGUAL, ByCharacters, knows
+from question_study.models.scripts import MULTILINGUAL, knows
 from question_study.runs.packages import PACKAGES
 from question_study.runs.run import find_workspace
-from question_study.serving.judges import models_for
+from question_study.serving.judges import Learned, method_for
 from question_study.serving.shared_text import SharedText, after_common_start
 from question_study.serving.texts import as_texts, check_threshold, check_top, cut, warn
 
 Matches = list[dict[str, Any]]
 Corpus = str | os.PathLike | Iterable[str]
+POSSIBLE = 0.4  # of the threshold, from which a match is possibly a duplicate
 LISTED = 3  # pairs of each question
-WORTH_A_LOOK = 0.02  # a less likely pair is not judged a second time
+WORTH_A_LOOK = 0.05  # a less likely pair is not judged a second time
+
+
+class Answer(NamedTuple):
+    matches: Matches
+    has_duplicate: bool
+    possible: bool  # no match is a duplicate, but one may be
 
 
 class QuestionMatcher:
     def __init__(
-        self, entries: list[Entry], workspace: Path, name: str | None, model: str | None, bodies: bool
+        self, entries: list[Entry], workspace: Path, name: str | None, model: str | None, bodies: bool | None
     ) -> None:
         if not entries:
             raise StudyError("The corpus is empty. Give at least one question to search in.")
-        self._entries, self._bodies, self._models = (
-            entries,
-            bodies,
-            models_for(workspace, name, model, bodies),
-        )
-        self._store = Store(Folder(workspace / "data" / "cache"), "auto", packages=PACKAGES)
-        self._judge, self._first = self._models.judge, self._models.judge.first
-        self._shared = SharedText(entry.text for entry in entries)
-        self.name, self.threshold = self._models.run and self._models.run.name, self._judge.threshold
+        self._method = method_for(workspace, name, model, bodies)
+        self._learned = self._method if isinstance(self._method, Learned) else None
+        self._entries, self._cache = self._as_read(entries), workspace / "data" / "cache"
+        self._shared = SharedText(entry.text for entry in self._entries)
+        self.name, self.threshold = self._learned and self._learned.name, self._method.threshold
         self.dropped: dict[str, int] = {}  # rows of the corpus file that were left out, by reason
 
     def match(self, question: str, top: int = 5, confident: bool = False) -> Matches:
@@ -65,181 +66,140 @@ class QuestionMatcher:
         return self.match_many([question], top, confident)[0]
 
     def match_many(self, questions: Iterable[str], top: int = 5, confident: bool = False) -> list[Matches]:
-        return [matches for matches, _ in self._answer(_as_entries(questions), top, confident)]
+        return [answer.matches for answer in self._answer(_as_entries(questions), top, confident)]
 
     def has_duplicate(self, question: str) -> bool:
-        return self._answer(_as_entries([question]), 1, False)[0][1]
+        return self._answer(_as_entries([question]), 1, False)[0].has_duplicate
+
+    def level(self, probability: float) -> str:
+        """What a match's probability says: `duplicate`, `possible` or `none`."""
+        if probability >= self.threshold:
+            return "duplicate"
+        return "possible" if probability >= POSSIBLE * self.threshold else "none"
 
     def _answer(
         self, queries: list[Entry], top: int, confident: bool, selves: list[int] | None = None
-    ) -> list[tuple[Matches, bool]]:
+    ) -> list[Answer]:
         """`selves` has each query's own row in the corpus, or `NOTHING`."""
         check_top(top)
-        answers, own = [], np.array(selves or [NOTHING] * len(queries), int)
-        for positions, scores, probabilities in zip(*self._search(queries, top, own), strict=True):
-            found = [
-                {"id": self._entries[at].id, "text": self._entries[at].title}
-                | {"score": round(float(score), 6), "probability": round(float(probability), 6)}
-                for at, score, probability in zip(positions, scores, probabilities, strict=True)
-                if at != NOTHING
-            ]
-            accepted = list(compress(found, probabilities >= self.threshold))
-            answers.append(((accepted if confident else found)[:top], bool(accepted)))
+        if not (queries := self._as_read(queries)):
+            return []
+        texts, k = self._read(queries), max(min(top, len(self._entries)), NEIGHBOURS + 1) + 1
+        with using(Context("auto")):
+            pairs = self._indexed.candidates(texts, k)
+            if len(foreign := self._foreign(texts)) and self._learned:
+                pairs = _replaced(pairs, self._by_letters.candidates(texts, k), foreign)
+        pairs = pairs[pairs["match"] != np.array(selves or [NOTHING] * len(queries))[pairs["query"]]]
+        found: list[Matches] = [[] for _ in queries]
+        for pair in self._second_look(queries, self._entries, pairs).itertuples():
+            numbers = {"score": round(pair.score, 6), "probability": round(pair.probability, 6)}
+            found[pair.query].append(_shown(self._entries[pair.match]) | numbers)
+        answers = []
+        for matches in found:
+            accepted = [match for match in matches if self.level(match["probability"]) == "duplicate"]
+            possible = not accepted and any(
+                self.level(match["probability"]) == "possible" for match in matches
+            )
+            answers.append(Answer((accepted if confident else matches)[:top], bool(accepted), possible))
         return answers
 
-    def _search(
-        self, queries: list[Entry], top: int, own: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        texts = self._read(queries)
-        hits = Hits.empty(len(texts), depth := max(min(top, len(self._entries)), NEIGHBOURS + 1))
-        probabilities, known = np.zeros_like(hits.scores), np.array([*map(self._knows, texts)], bool)
-        if known.any():
-            asked = list(compress(texts, known))
-            with using(Context("auto")):
-                first = _without(self._indexed.first.search(asked, depth + 1), own[known])
-                judged = self._judge.by_cosine(first) if self._bodies else self._judge.judge(asked, first)
-                ranked = self._indexed.rerank(asked, first) if self._indexed.weights.any() else first
-            hits.positions[known], hits.scores[known] = ranked
-            # The same candidates stand in another order, so sorting both by position lines them up.
-            order = np.take_along_axis(np.argsort(first.positions), np.argsort(ranked.positions).argsort(), 1)
-            probabilities[known] = np.take_along_axis(judged.scores, order, 1)
-        if not known.all():
-            found = _without(
-                self._by_characters.search(list(compress(texts, ~known)), depth + 1), own[~known]
-            )
-            hits.positions[~known], hits.scores[~known] = found
-            probabilities[~known] = Detector(self._first).by_cosine(found).scores
-        return *hits, self._second_look(queries, self._entries, Hits(hits.positions, probabilities)).scores
-
-    def _second_look(self, queries: list[Entry], corpus: list[Entry], hits: Hits) -> Hits:
+    def _second_look(self, queries: list[Entry], corpus: list[Entry], pairs: pd.DataFrame) -> pd.DataFrame:
         """What the first look didn't see, or left out, can only lower a probability."""
-        again: dict[tuple[int, int], tuple[str, str]] = {}
-        for place in zip(
-            *np.nonzero((hits.scores > WORTH_A_LOOK) & (hits.positions != NOTHING)), strict=True
-        ):
-            ours, theirs = queries[place[0]], corpus[hits.positions[place]]
+        probabilities, again = pairs["probability"].to_numpy(float, copy=True), dict[int, tuple[str, str]]()
+        ends = pairs[["query", "match"]].to_numpy()
+        for n in np.flatnonzero(probabilities > WORTH_A_LOOK):
+            ours, theirs = queries[ends[n, 0]], corpus[ends[n, 1]]
             if ours.text == theirs.text:
-                hits.scores[place] = 1
+                probabilities[n] = 1
             elif contrasts.differ(ours.title[:LONGEST], theirs.title[:LONGEST]):
-                hits.scores[place] = groups.RULED_OUT
+                probabilities[n] = groups.RULED_OUT
             elif rests := after_common_start(*(self._shared.without(entry.text) for entry in (ours, theirs))):
-                again[place] = rests
+                again[n] = rests
             elif self._shared.have_other_frames(ours.title, theirs.title):
-                again[place] = ours.title, theirs.title
-        if again := {place: pair for place, pair in again.items() if all(map(self._knows, pair))}:
+                again[n] = ours.title, theirs.title
+        if again := {n: pair for n, pair in again.items() if all(map(self._knows, pair))}:
             with using(Context("auto")):
-                lowered = self._judge.alone([(a[:LONGEST], b[:LONGEST]) for a, b in again.values()])
-            places = tuple(np.transpose([*again]))
-            hits.scores[places] = np.minimum(hits.scores[places], lowered)
-        return hits
+                lowered = self._method.alone([(a[:LONGEST], b[:LONGEST]) for a, b in again.values()])
+            probabilities[[*again]] = np.minimum(probabilities[[*again]], lowered)
+        return pairs.assign(probability=probabilities)
 
-    @cached_property
-    def _alike(self) -> tuple[list[list[Entry]], Hits]:
-        """The corpus as lists of equal texts, and for each list the others that may be its duplicates."""
+    def _within(self) -> tuple[list[list[Entry]], pd.DataFrame]:
+        """The corpus as lists of equal texts, and the pairs of lists that may be duplicates, likeliest first."""
         by_text = defaultdict(list)
         for entry in self._entries:
             by_text[entry.text].append(entry)
         distinct = [members[0] for members in by_text.values()]
-        texts, hits = self._read(distinct), Hits.empty(len(distinct), NEIGHBOURS)
-        is_known = np.array([*map(self._knows, texts)], bool)
-        for rows, judge in ((is_known, self._by_meaning), (~is_known, self._by_spelling)):
-            if len(places := np.flatnonzero(rows)):
-                found = judge([texts[n] for n in places])
-                hits.positions[places] = np.where(
-                    found.positions == NOTHING, NOTHING, places[found.positions]
-                )
-                hits.scores[places] = found.scores
-        return [*by_text.values()], self._second_look(distinct, distinct, hits)
-
-    def _by_meaning(self, texts: list[str]) -> Hits:
-        self._judge.index(texts, self._embedded(texts))
-        with using(
-            Context("auto", store=self._store if os.access(self._store.local.path, os.W_OK) else None)
-        ):
-            return self._judge.by_cosine(self._judge.nearest()) if self._bodies else self._judge.neighbours()
-
-    def _by_spelling(self, texts: list[str]) -> Hits:
-        self._warn_of_script()
-        found = ByCharacters().index(texts).search(texts, NEIGHBOURS + 1).without(np.arange(len(texts)))
-        return Detector(self._first).by_cosine(found)
+        texts = self._read(distinct)
+        with using(Context("auto")):
+            pairs = self._index(self._method, texts).neighbours()
+            if len(foreign := self._foreign(texts)) and self._learned:
+                pairs = pairs[~pairs["match"].isin(foreign)]
+                pairs = _replaced(pairs, self._index(self._another_hybrid(), texts).neighbours(), foreign)
+        pairs = self._second_look(distinct, distinct, once(pairs))
+        return [*by_text.values()], pairs.sort_values("probability", ascending=False, kind="stable")
 
     def _groups(self, threshold: float | None = None) -> list[list[dict[str, str]]]:
-        (alike, neighbours), by_label = self._alike, defaultdict[int, list](list)
-        labels = groups.link(
-            neighbours, self._judge.group_cut if threshold is None else check_threshold(threshold)
-        )
+        (alike, pairs), by_label = self._within(), defaultdict[int, list](list)
+        labels = groups.link(as_hits(pairs, len(alike)), self._cut(threshold))
         for members, label in zip(alike, labels, strict=True):
             by_label[label] += map(_shown, members)
         return sorted((members for members in by_label.values() if len(members) > 1), key=len, reverse=True)
 
     def _pairs(self, threshold: float | None = None) -> list[dict[str, Any]]:
         """Those that reach the threshold. If none is given, also each question's likeliest others."""
-        (alike, (positions, probabilities)), likely = self._alike, dict[tuple[int, int], float]()
-        for row, rank in zip(*np.nonzero(positions != NOTHING), strict=True):
-            pair = min(row, positions[row, rank]), max(row, positions[row, rank])
-            likely[pair] = max(likely.get(pair, 0), float(probabilities[row, rank]))
-        least, listed = (
-            self._judge.group_cut if threshold is None else check_threshold(threshold),
-            Counter[int](),
-        )
-        for pair in sorted(likely, key=likely.__getitem__, reverse=True):
-            listed.update(pair)
-            if likely[pair] < least and (threshold or min(listed[pair[0]], listed[pair[1]]) > LISTED):
-                del likely[pair]
-        pairs = [(1.0, *both) for first, *copies in alike for both in product([first], copies)]
-        pairs += [(probability, alike[a][0], alike[b][0]) for (a, b), probability in likely.items()]
-        return [
-            {"questions": [*map(_shown, both)], "probability": round(probability, 6)}
-            for probability, *both in sorted(pairs, key=lambda pair: -pair[0])
-        ]
+        (alike, pairs), least, met = self._within(), self._cut(threshold), Counter[int]()
+        listed = [(1.0, first, copy) for first, *copies in alike for copy in copies]
+        for a, b, probability in pairs.itertuples(index=False):
+            met.update((a, b))
+            if probability >= least or (not threshold and min(met[a], met[b]) <= LISTED):
+                listed.append((probability, alike[a][0], alike[b][0]))
+        return [{"questions": [_shown(a), _shown(b)], "probability": round(p, 6)} for p, a, b in listed]
+
+    def _cut(self, threshold: float | None) -> float:
+        return self._method.group_cut if threshold is None else check_threshold(threshold)
+
+    def _as_read(self, entries: list[Entry]) -> list[Entry]:
+        """A run has learned from short questions, so its models get no bodies."""
+        return [entry._replace(body="") for entry in entries] if self._learned else entries
 
     def _read(self, entries: list[Entry]) -> list[str]:
-        return cut([self._shared.without(entry.text) for entry in entries], LONGEST)
+        """Each text's own words: the title, and any body on a second line."""
+        lines = ([self._shared.without(part) for part in (each.title, each.body) if part] for each in entries)
+        return cut(["\n".join(parts) for parts in lines], LONGEST)
 
     @cached_property
-    def _texts(self) -> list[str]:
-        return self._read(self._entries)
+    def _indexed(self) -> Hybrid | Learned:
+        return self._index(self._method, self._read(self._entries))
 
     @cached_property
-    def _indexed(self) -> Reranker:
-        ranker = self._models.ranker
-        self._judge.index(self._texts, self._embedded(self._texts))  # the two share their first stage
-        ranker.texts, ranker.wording = self._texts, WordingFeatures(self._texts)
-        if ranker.weights.any():
-            ranker.wording.rarity = json.loads(
-                self._kept("index rarity", _keep_rarity, json.dumps(self._texts)).read_bytes()
-            )
-        return ranker
+    def _by_letters(self) -> Hybrid | Learned:
+        return self._index(self._another_hybrid(), self._read(self._entries))
 
-    def _embedded(self, texts: list[str]) -> np.ndarray:
-        """They are kept, so that a second search encodes only the query. As one string, texts are hashed far sooner."""
-        return np.load(self._kept("index", _keep_vectors, self._first.encoder, json.dumps(texts)))
+    def _another_hybrid(self) -> Hybrid:
+        return Hybrid(LightSbert(self._method.first.encoder))
 
-    def _kept(self, name: str, work: Callable[..., None], *inputs: Any) -> Path:
-        """The one file of a cached step. Where the workspace can't be written to, it lasts only as long as we do."""
+    def _index(self, method: Hybrid | Learned, texts: list[str]) -> Hybrid | Learned:
+        """The vectors are kept, so that a second search encodes only the query."""
+        read = texts if self._learned else [heading(text) for text in texts]
         try:
-            entry = self._store.step(name, work, *inputs)
+            return method.index(texts, _kept_vectors(self._cache, method.first.encoder, read))
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
                 raise
-            self._scratch = tempfile.TemporaryDirectory()
-            self._store = Store(Folder(Path(self._scratch.name)), "auto", packages=PACKAGES)
-            entry = self._store.step(name, work, *inputs)
-        return entry / next(iter(entry.metadata["files"]))
-
-    @cached_property
-    def _by_characters(self) -> ByCharacters:
-        self._warn_of_script()
-        return ByCharacters().index(self._texts)
+        with tempfile.TemporaryDirectory() as scratch:  # the workspace can't be written to
+            return method.index(texts, _kept_vectors(Path(scratch), method.first.encoder, read))
 
     def _knows(self, text: str) -> bool:
-        return knows(self._first.encoder, text)
+        return knows(self._method.first.encoder, heading(text))
 
-    def _warn_of_script(self) -> None:
-        warn(
-            f"The encoder {self._first.model} doesn't know the script of a query, so that is ranked by "
-            f"shared characters. To rank by meaning, use a multilingual one: --set sbert_model={MULTILINGUAL}"
-        )
+    def _foreign(self, texts: list[str]) -> np.ndarray:
+        """The positions of the texts whose script the encoder doesn't know."""
+        if len(foreign := np.flatnonzero([not self._knows(text) for text in texts])):
+            warn(
+                f"The encoder {self._method.first.model} doesn't know the script of a query, so that is ranked by "
+                f"shared characters. To rank by meaning, use a multilingual one: --set sbert_model={MULTILINGUAL}"
+            )
+        return foreign
 
 
 def load_matcher(
@@ -247,14 +207,14 @@ def load_matcher(
     name: str | None = None,
     workspace: str | os.PathLike | None = None,
     *,
-    bodies: bool = False,
+    bodies: bool | None = None,
     sbert_model: str | None = None,
     encoding: str | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
 ) -> QuestionMatcher:
-    """The `best` matcher over a file or a list of questions. Its index is kept for the next time.
+    """A matcher over a file or a list of questions. Its index is kept for the next time.
 
-    With no run on real pairs, it ranks by cosine, and the published judge gives the probabilities.
+    It joins an encoder with TF-IDF, unless a run is named, or the last one has learned from your own pairs.
     """
     matcher = _opened(corpus, name, workspace, bodies, sbert_model, encoding, columns)
     matcher._indexed  # noqa: B018
@@ -277,7 +237,7 @@ def _opened(
     corpus: Corpus,
     name: str | None,
     workspace: str | os.PathLike | None,
-    bodies: bool = False,
+    bodies: bool | None = None,
     sbert_model: str | None = None,
     encoding: str | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -302,15 +262,16 @@ def _shown(entry: Entry) -> dict[str, str]:
     return {"id": entry.id, "text": entry.title}
 
 
-def _without(hits: Hits, own: np.ndarray) -> Hits:
-    return hits.without(np.where(own == NOTHING, -2, own))
+def _replaced(pairs: pd.DataFrame, others: pd.DataFrame, queries: np.ndarray) -> pd.DataFrame:
+    """`pairs`, but for these queries the `others`."""
+    return pd.concat([pairs[~pairs["query"].isin(queries)], others[others["query"].isin(queries)]])
+
+
+def _kept_vectors(cache: Path, encoder: Pretrained, texts: list[str]) -> np.ndarray:
+    store = Store(Folder(cache), "auto", packages=PACKAGES)
+    corpus = json.dumps(texts)  # as one string, the texts are hashed far sooner
+    return np.load(store.step("index", _keep_vectors, encoder, corpus) / "vectors.npy")
 
 
 def _keep_vectors(folder: Path, encoder: Pretrained, corpus: str) -> None:
     np.save(folder / "vectors.npy", LightSbert(encoder).embed(json.loads(corpus)))
-
-
-def _keep_rarity(folder: Path, corpus: str) -> None:
-    (folder / "rarity.json").write_text(
-        json.dumps(WordingFeatures(json.loads(corpus)).rarity), encoding="utf-8"
-    )

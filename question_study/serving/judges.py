@@ -1,74 +1,88 @@
-"""Which saved models answer `match` and `duplicates`: a run's own, or the published judge."""
+"""What answers `match` and `duplicates`: the default, or the models that a run learned from pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
 
 from lib import storage
 from lib.encoders import Pretrained
+from lib.matching.search import NOTHING, Hits
 from question_study.legacy.detector_1 import FirstDetector
 from question_study.models.duplicates.detector import Detector
+from question_study.models.duplicates.hybrid import Hybrid
+from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
 from question_study.models.reranker import Reranker
 from question_study.runs.run import Run, find_run, records_of
 from question_study.runs.settings import checked, load_settings
 from question_study.serving.texts import model_in_service
 
-PUBLISHED_JUDGE = records_of("reference") / "matcher-judge" / "detector"
-FITS_YOURS = "`question-study learn --pairs FILE --name RUN` fits one to your own pairs."
+PUBLISHED = "reference"
 
 
 @dataclass
-class Models:
+class Learned:
+    """A run's re-ranker gives the order, and its judge the probabilities. It answers as `Hybrid` does."""
+
     ranker: Reranker
     judge: Detector
-    run: Run | None  # whose matcher ranks
-    judged_by: Run | Path | None  # a run, the published judge, or the cosine alone
+    run: Run | None  # the published one has none until it is opened
+    is_fitted: bool  # if not, the judge guesses from the cosine
 
-    def note(self, corpus: Path, bodies: bool) -> str:
-        """Where the probabilities come from, unless they were fitted to this very corpus."""
-        if not self.judged_by:
-            return (
-                f"This encoder has no judge, so the probabilities are a guess from the cosine. {FITS_YOURS}"
-            )
-        if bodies:
-            return "With bodies, the probabilities come from the cosine, by a rule that was fitted to short questions."
-        data, run = "Quora's pairs", self.judged_by
-        if isinstance(run, Run) and run.origin != "real":
-            pairs = Path(run.sources["pairs"].path if "pairs" in run.sources else "")
-            data = "the sample" if run.origin == "sample" else pairs.name or "other pairs"
-            if pairs.resolve() == corpus.resolve():
-                return ""
-        return f"The threshold was chosen on {data}, not on {corpus.name}. --threshold sets another, and {FITS_YOURS}"
+    def __post_init__(self) -> None:
+        self.name = self.run.name if self.run else PUBLISHED
+        self.first, self.alone = self.judge.first, self.judge.alone
+        self.threshold, self.group_cut = self.judge.threshold, self.judge.group_cut
+
+    def index(self, corpus: Sequence[str], vectors: np.ndarray) -> Self:
+        self.judge.index(corpus, vectors)  # the two share their first stage
+        self.ranker.texts, self.ranker.wording = corpus, WordingFeatures(corpus)
+        return self
+
+    def candidates(self, queries: Sequence[str], k: int) -> pd.DataFrame:
+        first = self.first.search(queries, k)
+        ranked = self.ranker.rerank(queries, first) if self.ranker.weights.any() else first
+        return _as_pairs(ranked, "score").merge(_as_pairs(self.judge.judge(queries, first), "probability"))
+
+    def neighbours(self) -> pd.DataFrame:
+        return _as_pairs(self.judge.neighbours(), "probability")
 
 
-def models_for(workspace: Path, name: str | None, model: str | None, bodies: bool) -> Models:
-    """A run on the model-written sample answers only when it is named."""
+def _as_pairs(hits: Hits, column: str) -> pd.DataFrame:
+    places = np.nonzero(hits.positions != NOTHING)
+    return pd.DataFrame({"query": places[0], "match": hits.positions[places], column: hits.scores[places]})
 
-    def saved(kind: str) -> tuple[Path, Run] | None:
+
+def method_for(workspace: Path, name: str | None, model: str | None, bodies: bool | None) -> Hybrid | Learned:
+    """What was learned from Quora or the sample suits few other files, so such a run answers only when it is named."""
+
+    def saved(kind: str) -> tuple[Path | None, Run | None]:
         place, run = model_in_service(workspace, name, kind) or (None, None)
-        return (place, run) if place and run and (name or run.origin != "sample") else None
+        return (place.parent, run) if place and run and (name or run.origin == "own") else (None, None)
 
-    ranking = saved("matcher")
-    run = ranking[1] if ranking else find_run(workspace, name)
-    settings = run.settings if run and (name or run.origin != "sample") else load_settings("laptop")
+    (ranker_folder, run), (judge_folder, judges_run) = saved("matcher"), saved("detector")
+    if name == PUBLISHED:
+        judge_folder = judge_folder or records_of(PUBLISHED) / "matcher-judge"
+    else:
+        run = run or find_run(workspace, name)
+    settings = run.settings if run and (name or run.origin == "own") else load_settings("laptop")
     model = checked(settings, "sbert_model", str(model)) if model else settings["sbert_model"]
     first = LightSbert(Pretrained(model))
-    found = Models(Reranker(first), Detector(first), None, None)
-    if ranking and model == settings["sbert_model"]:
-        found.run = ranking[1]
-        if not bodies:  # what was learned from short questions doesn't hold for whole posts
-            found.ranker.panel = [LightSbert(Pretrained(member)) for member in settings["panel_models"]]
-            found.ranker.load(ranking[0].parent)
-    own = saved("detector")
-    if own and own[1].settings["sbert_model"] == model:
-        place, found.judged_by = own
-    elif storage.read_json(PUBLISHED_JUDGE / "detector.json", {}).get("encoder") == first.model:
-        place = found.judged_by = PUBLISHED_JUDGE
-    else:
-        return found
-    is_first = storage.read_json(place / "detector.json", {}).get("format_version") == 1
-    found.judge = (FirstDetector if is_first else Detector)(first)
-    found.judge.load(place.parent)
-    if bodies:
-        found.judge.network = found.judge.joining = None
-    return found
+    if judges_run and judges_run.settings["sbert_model"] != model:
+        judge_folder = None
+    # A run has learned from short questions, and with its own encoder.
+    if bodies or model != settings["sbert_model"] or not (ranker_folder or judge_folder):
+        return Hybrid(first)
+    ranker, judge = Reranker(first), Detector(first)
+    if ranker_folder:
+        ranker.panel = [LightSbert(Pretrained(member)) for member in settings["panel_models"]]
+        ranker.load(ranker_folder)
+    if judge_folder:
+        if storage.read_json(judge_folder / "detector" / "detector.json", {}).get("format_version") == 1:
+            judge = FirstDetector(first)
+        judge.load(judge_folder)
+    return Learned(ranker, judge, run, bool(judge_folder))

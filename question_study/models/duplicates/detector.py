@@ -33,7 +33,6 @@ NUMBERS = ("floor", "slope", "intercept", "trust", "threshold", "group_cut")
 ENOUGH = 5000  # pairs to learn from; with fewer, the network moves the cosine's answer only so far
 KEPT_EDITS = 60_000  # the edit model's largest weights
 UNSURE = 1.5  # a pair whose log-odds are nearer to zero gets a close reading
-LEAST = 3 * groups.RULED_OUT  # the probability of any pair that no rule forbids
 AT_ONCE = 50_000  # pairs
 Texts = tuple[str, str]
 
@@ -93,7 +92,9 @@ class Detector(Matcher):
             probabilities[found.places] = self._probabilities(found)
         # One that was only guessed at doesn't pass those that were nearer, and were judged.
         lowest = np.where(is_first & ~is_own, probabilities, 1).min(axis=1, keepdims=True)
-        probabilities = np.where(is_first, probabilities, np.minimum(probabilities, lowest.clip(LEAST)))
+        probabilities = np.where(
+            is_first, probabilities, np.minimum(probabilities, lowest.clip(groups.LEAST))
+        )
         return Hits(hits.positions, np.where(is_own, 1, probabilities).astype(np.float32))
 
     def alone(self, pairs: list[Texts]) -> np.ndarray:
@@ -248,7 +249,7 @@ class Detector(Matcher):
         ):
             both = np.column_stack([log_odds[unsure], self.reader([found.texts[n] for n in unsure])])
             log_odds[unsure] += self.trust * (both @ self.joining[:-1] + self.joining[-1] - log_odds[unsure])
-        return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), LEAST))
+        return np.where(is_other, groups.RULED_OUT, np.maximum(expit(log_odds), groups.LEAST))
 
     def save(self, folder: Path) -> None:
         metadata = {

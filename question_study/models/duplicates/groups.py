@@ -10,6 +10,7 @@ from scipy.spatial.distance import squareform
 from lib.matching.search import NOTHING, Hits
 
 RULED_OUT = 1e-9  # the probability of a pair that must not share a group
+LEAST = 3 * RULED_OUT  # the probability of any other pair
 
 
 def link(neighbours: Hits, cut: float) -> np.ndarray:
@@ -27,7 +28,9 @@ def link(neighbours: Hits, cut: float) -> np.ndarray:
     judged, groups = judged.maximum(judged.T), np.arange(count)
     components = connected_components(judged >= max(cut, 2 * RULED_OUT), directed=False)[1]
     for members in pd.Series(groups).groupby(components).indices.values():
-        if len(members) > 1:
+        if len(members) == 2:  # by far the commonest case
+            groups[members] = members[0]
+        elif len(members) > 2:
             likeness = with_paths(judged[members][:, members].toarray())
             tree = linkage(squareform(1 - likeness, checks=False), "average")
             _, first, label = np.unique(

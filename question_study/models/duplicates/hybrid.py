@@ -1,0 +1,179 @@
+"""The default of `match` and `duplicates`: an encoder's cosine joined with TF-IDF. It needs no labelled pairs.
+
+`benchmarks/travel.py` chooses its numbers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+from scipy.special import expit
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.pipeline import make_pipeline
+
+from lib.matching.search import BLOCK, Hits, Matcher
+from lib.matching.sentence import Sbert
+from lib.text import STOP_WORDS, identifier_parts, identifiers, matching_words, strip_accents
+from question_study.models.duplicates import contrasts, groups
+from question_study.models.duplicates.neighbours import NEIGHBOURS
+from question_study.models.scripts import knows, script
+
+FEATURES = ["score", "size", "template", "gap"]
+SIZES = (200, 6000)  # texts in the smallest and the largest corpus that the numbers were chosen on
+FAR = 0.35  # the score under which two titles are not compared word by word
+ALIKE = 0.65  # the share of their words from which two titles may have one template
+COPY = 0.9999  # the score of a text with itself
+FILLERS = STOP_WORDS - {"on", "off", "up", "down", "in", "out", "before", "after", "above", "below"}
+
+
+@dataclass
+class Hybrid(Matcher):
+    """A matcher whose scores are probabilities. A text's first line is its title, and the rest is its body."""
+
+    first: Sbert
+    even_at: float = 30  # distinct words in a text, at which TF-IDF counts as much as the encoder
+    weights: tuple[float, ...] = (10.1, -1.9, -20, -5)  # of the `FEATURES`, in log-odds
+    bias: float = -6.5
+    group_cuts: tuple[float, float] = (0.35, 0.4)  # for the two `SIZES`
+
+    threshold = 0.5
+
+    @property
+    def model(self) -> str:
+        return f"{self.first.model} and TF-IDF"
+
+    @property
+    def group_cut(self) -> float:
+        return self.cut_for(self.size, self.share(self.usual_length))
+
+    def cut_for(self, size: float, share: float) -> float:
+        """Long reports in a large tracker have much in common, such as logs, so there it rises towards 1."""
+        small, large = self.group_cuts
+        return float(np.interp(size, (0, 1), (small, large + (1 - large) * share)))
+
+    def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
+        """`vectors` are those of the texts' `heading`s, if they have been kept."""
+        self.texts = corpus
+        self.first.index([heading(text) for text in corpus], vectors)
+        # Hashing gives a column also to a word that the corpus lacks, so a partial match stays partial.
+        counts = HashingVectorizer(analyzer=terms, alternate_sign=False, norm=None, dtype=np.float32)
+        self.tfidf = make_pipeline(counts, TfidfTransformer(sublinear_tf=True))
+        self.words = self.tfidf.fit_transform(corpus)
+        self.usual_length = np.median(self.words.getnnz(axis=1))
+        self.size = np.interp(np.log(len(corpus)), np.log(SIZES), (0, 1))
+        return self
+
+    def search(self, queries: Sequence[str], k: int) -> Hits:
+        return as_hits(self.candidates(queries, k), len(queries), k)
+
+    def candidates(self, queries: Sequence[str], k: int) -> pd.DataFrame:
+        """A row for each `query` and each `match` among its best `k`, with their `score` and `probability`."""
+        headings = [heading(query) for query in queries]
+        vectors = self.first._blanked(headings, self.first.embed(headings))
+        return self._nearest(queries, vectors, self.tfidf.transform(queries), k)
+
+    def neighbours(self) -> pd.DataFrame:
+        """The same, with the corpus's own texts as the queries."""
+        return self._nearest(self.texts, self.first.corpus, self.words, NEIGHBOURS + 1)
+
+    def alone(self, pairs: list[tuple[str, str]]) -> np.ndarray:
+        """The probabilities of pairs that have no corpus around them. They are judged as in a large one."""
+        first, second = np.split(self.first.embed([pair[side] for side in (0, 1) for pair in pairs]), 2)
+        features = {"score": (first * second).sum(axis=1), "template": [template(*pair) for pair in pairs]}
+        return self.probabilities(pd.DataFrame(features).assign(size=1, gap=0, differs=False))
+
+    def probabilities(self, pairs: pd.DataFrame) -> np.ndarray:
+        log_odds = pairs[FEATURES].to_numpy(float) @ self.weights + self.bias
+        return np.where(pairs["differs"], groups.RULED_OUT, np.maximum(expit(log_odds), groups.LEAST))
+
+    def share(self, length: Any) -> Any:
+        """TF-IDF's share of a score. The more distinct words the texts have, the more those in common tell."""
+        return length**2 / (length**2 + self.even_at**2)
+
+    def _nearest(
+        self, queries: Sequence[str], vectors: np.ndarray, words: csr_matrix, k: int
+    ) -> pd.DataFrame:
+        is_known = [knows(self.first.encoder, heading(query)) for query in queries]
+        shares = np.where(is_known, self.share(np.minimum(words.getnnz(axis=1), self.usual_length)), 1)
+        shares, by_word, parts = shares.astype(np.float32)[:, None], self.words.T.tocsr(), []
+        k, step = min(k, len(self.texts)), max(64, BLOCK // len(self.texts))
+        for start in range(0, len(queries), step):
+            block = slice(start, start + step)
+            cosines = vectors[block] @ self.first.corpus.T
+            overlaps = (words[block] @ by_word).sqrt().toarray()  # the root brings it to the cosine's scale
+            scores = (1 - shares[block]) * cosines + shares[block] * overlaps
+            rows, matches = np.arange(len(scores)).repeat(k), scores.argpartition(-k)[:, -k:].ravel()
+            parts.append(
+                pd.DataFrame({"query": start + rows, "match": matches, "score": scores[rows, matches]})
+            )
+        pairs = pd.concat(parts).query("score != 0")  # it is zero for a text with no known word
+        pairs = pairs.sort_values(
+            ["query", "score", "match"], ascending=[True, False, True], ignore_index=True
+        )
+        return self._judged(queries, pairs)
+
+    def _judged(self, queries: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
+        """A high score says less among many texts, between titles of one template, and behind a better match."""
+        pairs = pairs.assign(size=self.size, template=0.0, differs=False)
+        near = pairs[pairs["score"] > FAR]
+        titles = [
+            (title(queries[a]), title(self.texts[b]))
+            for a, b in zip(near["query"], near["match"], strict=True)
+        ]
+        pairs.loc[near.index, "template"] = np.array([template(*pair) for pair in titles], float)
+        pairs.loc[near.index, "differs"] = np.array([contrasts.differ(*pair) for pair in titles], bool)
+        rivals = pairs["score"].where((pairs["score"] < COPY) & ~pairs["differs"], -1)
+        pairs["gap"] = (rivals.groupby(pairs["query"]).transform("max") - pairs["score"]).clip(lower=0)
+        return pairs.assign(probability=self.probabilities(pairs))
+
+
+def title(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def heading(text: str) -> str:
+    """What the encoder reads: the title, or the start of the whole text if the title is as short as "Help please"."""
+    return title(text) if len(title(text).split()) > 2 else " ".join(text[:300].split())
+
+
+def terms(text: str) -> list[str]:
+    """What TF-IDF counts: words and the parts of identifiers, and in other scripts than Latin also letter triples."""
+    words = [part for name in identifiers(strip_accents(text)) for part in identifier_parts(name)]
+    padded = [f" {word} " for word in words if not word.isascii() and script(word) != "LATIN"]
+    return words + [word[n : n + 3] for word in padded for n in range(len(word) - 2)]
+
+
+def template(first: str, second: str) -> float:
+    """By how much the share of two titles' words that stand alike passes `ALIKE`, if each has one of its own."""
+    a, b = sorted((_stems(first), _stems(second)))
+    alignment = SequenceMatcher(None, a, b)
+    changes = [change for change in alignment.get_opcodes() if change[0] != "equal"]
+    only_a = {word for _, start, end, _, _ in changes for word in a[start:end]}
+    only_b = {word for _, _, _, start, end in changes for word in b[start:end]}
+    return max(alignment.ratio() - ALIKE, 0) if only_a - FILLERS and only_b - FILLERS else 0.0
+
+
+@lru_cache(maxsize=1 << 15)
+def _stems(text: str) -> list[str]:
+    """A word's first five letters stand for its stem, which needs no stemmer and knows no language."""
+    return [word if word in FILLERS else word[:5] for word in matching_words(text, drop_stop_words=False)]
+
+
+def as_hits(pairs: pd.DataFrame, queries: int, least: int = 1) -> Hits:
+    """A row for each query, with its matches and their probabilities, in at `least` so many columns."""
+    places = pairs["query"].to_numpy(), pairs.groupby("query").cumcount().to_numpy()
+    hits = Hits.empty(queries, max(least, places[1].max(initial=0) + 1))
+    hits.positions[places], hits.scores[places] = pairs["match"], pairs["probability"]
+    return hits
+
+
+def once(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each pair of two texts of one corpus once, with the lower of the probabilities that its ends give it."""
+    ends = np.sort(pairs[["query", "match"]], axis=1)
+    ordered = pairs.assign(query=ends[:, 0], match=ends[:, 1]).query("query != match")
+    return ordered.groupby(["query", "match"], as_index=False)["probability"].min()
