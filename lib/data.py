@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -235,12 +235,11 @@ class LazyVectors(WordVectors):
 def count_words(texts: Iterable[Sequence[str]]) -> tuple[list[str], csr_array]:
     """The distinct words of some texts, and a sparse matrix with an entry for each use of one."""
     position: dict[str, int] = defaultdict(count().__next__)  # numbers each word when it is first met
-    columns, ends, number = array("i"), array("q", [0]), position.__getitem__
-    remaining = iter(texts)
-    while chunk := list(islice(remaining, 256)):
-        columns.fromlist(list(map(number, chain.from_iterable(chunk))))
-        ends.fromlist(list(map(len, chunk)))
-    uses = (np.ones(len(columns), np.float32), np.array(columns), np.cumsum(ends, dtype=np.int32))
+    columns, ends = array("i"), [0]
+    for words in texts:
+        columns.extend(map(position.__getitem__, words))
+        ends.append(len(columns))
+    uses = (np.ones(len(columns), np.float32), np.array(columns), np.array(ends, np.int32))
     return list(position), csr_array(uses, shape=(len(ends) - 1, len(position)))
 
 

@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
@@ -38,6 +37,7 @@ SPANS = re.compile(
 BLOCK_TAG = re.compile(rf"<(?=/?(?:{_BLOCK})[\s/>])", re.I)
 NOT_A_TAG = re.compile(rf"<(?!/?(?:{_BLOCK}|{_INLINE}){_TAG_END}|!--)", re.I)
 USUAL_TAGS = {"<p>": " ", "</p>": " ", "<pre>": " ", "</pre>": " ", "<code>": "", "</code>": ""}
+BLOCK_PARSER = MarkdownIt().disable("inline")
 MOST_TAGS = 10_000  # the parser's time grows with the square of the depth
 
 
@@ -85,18 +85,13 @@ def _has_indented_code(body: str) -> bool:
     return False
 
 
-@cache
-def _markdown() -> MarkdownIt:
-    return MarkdownIt().disable("inline")
-
-
 def _pieces(body: str) -> Iterator[tuple[str, bool]]:
     """A Markdown text without its comments, in pieces that are code or are not.
 
     It is not rendered, as that would take the underscores from a plain text's `__init__`.
     """
     lines, done = re.split(r"(?<=\n)|(?<=\r)(?!\n)", body), 0
-    fences = [token.map for token in _markdown().parse(body) if token.type == "fence" and token.map]
+    fences = [token.map for token in BLOCK_PARSER.parse(body) if token.type == "fence" and token.map]
     for start, end in [*fences, [len(lines)] * 2]:
         prose, at = "".join(lines[done:start]), 0
         for span in SPANS.finditer(prose):

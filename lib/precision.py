@@ -76,7 +76,7 @@ def computing_in(precision: torch.dtype, network: nn.Module, device: torch.devic
     # Autocast would leave a transformer's states in float32 between its layers, which costs a CPU 40% more time.
     hooks = [
         norm.register_forward_hook(lambda _layer, _inputs, states: states.to(precision))
-        for norm in _parts_of_transformers(network)
+        for norm in {part for transformer in _transformers(network) for part in transformer.modules()}
         if isinstance(norm, nn.LayerNorm) and device.type == "cpu"
     ]
     try:
@@ -88,22 +88,16 @@ def computing_in(precision: torch.dtype, network: nn.Module, device: torch.devic
             del part.forward
 
 
-def _parts_of_transformers(network: nn.Module) -> set[nn.Module]:
-    transformers = (part for part in network.modules() if hasattr(part, "set_attn_implementation"))
-    return {part for each in transformers for part in each.modules()}
-
-
-def choose_attention(network: nn.Module, precision: torch.dtype, device: torch.device) -> None:
-    """On a CPU, the fused kernel's backward pass in bfloat16 is far slower than plain products."""
+def prepare_for_training(network: nn.Module, precision: torch.dtype, device: torch.device) -> None:
+    """Choose kernels that are quick on a CPU, and that repeat their results on a GPU."""
     if device.type == "cpu" and precision == torch.bfloat16:
-        for part in network.modules():
-            if hasattr(part, "set_attn_implementation"):
-                part.set_attn_implementation("eager")  # type: ignore[operator]
-
-
-def make_repeatable(network: nn.Module, device: torch.device) -> None:
+        for transformer in _transformers(network):  # the fused attention's backward pass is far slower
+            transformer.set_attn_implementation("eager")  # type: ignore[operator]
     if device.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         # A transformer's attention repeats only in the strict mode, which refuses some of a reader's layers.
-        is_transformer = any(hasattr(part, "config") for part in network.modules())
-        torch.use_deterministic_algorithms(True, warn_only=not is_transformer)
+        torch.use_deterministic_algorithms(True, warn_only=not _transformers(network))
+
+
+def _transformers(network: nn.Module) -> list[nn.Module]:
+    return [part for part in network.modules() if hasattr(part, "set_attn_implementation")]

@@ -15,9 +15,10 @@ BODY_WORDS = 300
 STOP_WORDS = frozenset(Path(__file__).with_name("stop_words.txt").read_text(encoding="utf-8").split())
 
 _IRREGULAR = {"can't": "can not", "won't": "will not", "shan't": "shall not", "let's": "let us"}
+_SAYS_IS = ("it", "that", "what", "there", "here", "he", "she", "who", "where", "how")
+_WHOLE_WORDS = _IRREGULAR | {f"{word}'s": f"{word} is" for word in _SAYS_IS}
 _ENDINGS = {"n't": " not", "'re": " are", "'ve": " have", "'ll": " will", "'d": " would", "'m": " am"}
 _CONTRACTED = re.compile(r"'(?<=[a-z]')(?:t|re|ve|ll|d|m|s)\b")
-_SAYS_IS = frozenset({"it", "that", "what", "there", "here", "he", "she", "who", "where", "how"})
 _LAST_WORD = re.compile(r"[a-z]*$")
 # The text is in lower case by then, so capitals can stand in for the signs that must outlive punctuation.
 _SIGNS_TO_KEEP = {
@@ -70,10 +71,8 @@ def expand_contractions(text: str) -> str:
 
 
 def _spelled_out(word: str) -> str:
-    if word in _IRREGULAR:
-        return _IRREGULAR[word]
-    if word.endswith("'s") and word[:-2] in _SAYS_IS:
-        return word[:-2] + " is"
+    if word in _WHOLE_WORDS:
+        return _WHOLE_WORDS[word]
     for ending, full in _ENDINGS.items():
         if word.endswith(ending):
             return word.removesuffix(ending) + full
@@ -104,9 +103,9 @@ def _plain_words(text: str) -> list[str]:
 
 def identifiers(text: str) -> list[str]:
     """Words as a programmer reads them: dotted names, `$variables` and telling operators stay whole."""
-    return (
-        IDENTIFIER.findall(text) if text.isascii() else regex.findall(IDENTIFIER.pattern, with_spaces(text))
-    )
+    if text.isascii():
+        return IDENTIFIER.findall(text)
+    return regex.findall(IDENTIFIER.pattern, with_spaces(text))
 
 
 def identifier_parts(identifier: str) -> list[str]:

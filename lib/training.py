@@ -24,7 +24,7 @@ from torch.nn.parallel import DistributedDataParallel
 from lib.context import current
 from lib.context import device as device_name
 from lib.encoders import FEW
-from lib.precision import choose_attention, computing_in, make_repeatable, precision_for
+from lib.precision import computing_in, precision_for, prepare_for_training
 
 SECONDS_BETWEEN = 45  # the most training that an interruption loses, but for a validation check
 LOSS_POINTS = 50  # about so many means of the training loss go into a history
@@ -48,9 +48,8 @@ class Recipe:
 
     def steps(self, examples: int) -> int:
         per_epoch = math.ceil(examples / self.batch)
-        return max(
-            1, round(min(self.min_steps, self.most_epochs * per_epoch)), round(self.epochs * per_epoch)
-        )
+        at_least = min(self.min_steps, self.most_epochs * per_epoch)
+        return max(1, round(at_least), round(self.epochs * per_epoch))
 
     def rate_factor(self, step: int, steps: int) -> float:
         if not self.warm_up:
@@ -105,9 +104,8 @@ def train(
     path = context.checkpoints and context.checkpoints / f"{context.trainings}.safetensors"
     progress = _resume(path, network, optimiser) if path else Progress()
     context.resumed_seconds += progress.seconds
-    make_repeatable(network, device)
     precision, (rank, processes) = precision_for(network, device), _place()
-    choose_attention(network, precision, device)
+    prepare_for_training(network, precision, device)
     scaler = torch.amp.GradScaler(device.type, enabled=precision == torch.float16)
     shared = DistributedDataParallel(network) if processes > 1 else network
 
@@ -193,9 +191,8 @@ def _adam(network: nn.Module, recipe: Recipe) -> torch.optim.Adam:
         if weight.requires_grad:
             rate = recipe.head_rate if recipe.head_rate and name.startswith("head") else recipe.rate
             by_rate.setdefault(rate, []).append(weight)
-    return torch.optim.Adam(
-        [{"params": weights, "lr": rate} for rate, weights in by_rate.items()], fused=True
-    )
+    groups = [{"params": weights, "lr": rate} for rate, weights in by_rate.items()]
+    return torch.optim.Adam(groups, fused=True)
 
 
 def _accumulate(

@@ -60,9 +60,8 @@ class Sbert(Matcher):
         pieces = {piece.lstrip("▁Ġ").lower() for piece in self.encoder.tokenizer().get_vocab()}
         words = [*map(self._words, corpus)]
         self.vocabulary = pieces.union(*words)
-        self.corpus = (self.embed(corpus) if vectors is None else vectors) * np.array([*map(bool, words)])[
-            :, None
-        ]
+        has_words = np.array([bool(each) for each in words])
+        self.corpus = (self.embed(corpus) if vectors is None else vectors) * has_words[:, None]
         return self
 
     def search(self, queries: Sequence[str], k: int) -> Hits:

@@ -13,7 +13,6 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import safetensors.torch
 import torch
-from scipy.special import expit
 from sklearn.base import clone
 from torch import nn
 
@@ -21,7 +20,7 @@ from lib import training
 from lib.context import Timer, current
 from lib.data import Questions, WordVectors
 from lib.tagging import metrics
-from lib.tagging.tagger import Tagger, with_validation
+from lib.tagging.tagger import Tagger, sigmoid, with_validation
 
 Item = TypeVar("Item")
 SMALL = 2_000_000  # trained weights; a network of this size is always kept
@@ -81,9 +80,8 @@ class NetworkTagger(Tagger):
 
     def recipe(self, questions: int) -> training.Recipe:
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(training.Recipe)}
-        return training.Recipe(
-            **settings | {"batch": self.batch(questions) if callable(self.batch) else self.batch}
-        )
+        settings["batch"] = self.batch(questions) if callable(self.batch) else self.batch
+        return training.Recipe(**settings)
 
     @property
     def model(self) -> str:
@@ -119,16 +117,14 @@ class NetworkTagger(Tagger):
             return self.loss(logits, labels[rows].to(logits))
 
         def validate() -> dict[str, float]:
-            found = _probabilities(training.predict(self.network_, held_out))
+            found = sigmoid(training.predict(self.network_, held_out))
             scores = metrics.scores(found, checked.labels)
             at_checks[scores["bce"]] = found
             return scores
 
         at_checks: dict[float, np.ndarray] = {}
         self.history_ = training.train(self.network_, len(train), loss, self.recipe(len(train)), validate)
-        if (
-            type(self) is NetworkTagger
-        ):  # the state that is kept has answered the validation questions already
+        if type(self) is NetworkTagger:  # a subclass may answer in another way than the checks did
             self.validated_ = at_checks.get(min(row.get("bce", np.inf) for row in self.history_))
         return self
 
@@ -136,16 +132,14 @@ class NetworkTagger(Tagger):
         return training.predict(self.network_, self.reader_.encode(questions))
 
     def probabilities(self, questions: Questions) -> np.ndarray:
-        return _probabilities(self.logits(questions))
+        return sigmoid(self.logits(questions))
 
     def save(self, folder: Path, even_if_large: bool) -> None:
         state = training.learned_state(self.network_)
         if sum(part.numel() for part in state.values()) > SMALL:
             if not even_if_large:
                 return
-            state |= {
-                name: part.half() for name, part in state.items() if part.is_floating_point()
-            }  # for an export
+            state |= {name: part.half() for name, part in state.items() if part.is_floating_point()}
         (folder / "weights.safetensors").write_bytes(safetensors.torch.save(state))
 
     def load(self, folder: Path, train: Questions) -> Self | None:
@@ -162,11 +156,6 @@ def _in_words(setting: Any) -> str:
     if isinstance(setting, tuple):
         return "-".join(map(str, setting))
     return setting.__name__.replace("_", " ") if hasattr(setting, "__name__") else str(setting)
-
-
-def _probabilities(logits: np.ndarray) -> np.ndarray:
-    # Float32 rounds a very sure answer to 1, which would cost a loss of 100 when wrong.
-    return np.minimum(expit(logits), np.float32(1 - 1e-7))
 
 
 def shuffle(words: list[Item]) -> list[Item]:

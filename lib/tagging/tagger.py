@@ -52,6 +52,11 @@ def log_odds(labels: np.ndarray) -> np.ndarray:
     return np.log(share / (1 - share)).astype(np.float32)
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """Log-odds as probabilities below 1. Float32 would round a very sure one up, at a loss of 100 when wrong."""
+    return np.minimum(expit(logits), np.float32(1 - 1e-7))
+
+
 @dataclass
 class OverTexts(Tagger):
     """A multi-label classifier, usually a pipeline, that reads each question's title and body as one text."""

@@ -15,18 +15,14 @@ DERIVED_WORDS = 50_000
 
 
 def derive_vectors(folder: Path, encoder: Pretrained, texts: Sequence[Questions | Pairs]) -> None:
-    words = ["0", *(word for word, _ in word_counts(texts).most_common(DERIVED_WORDS) if word != "0")]
-    derive_word_vectors(encoder, words, 300).save(folder)
-
-
-def derive_word_vectors(encoder: Pretrained, words: list[str], dimension: int) -> WordVectors:
     """Encode each word alone, and keep the leading principal components. Fewer columns are a smaller size."""
+    words = ["0", *(word for word, _ in word_counts(texts).most_common(DERIVED_WORDS) if word != "0")]
     vectors = Sbert(encoder).embed(words).astype(np.float64)
     vectors -= vectors.mean(axis=0)
-    axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :dimension]
+    axes = np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1][:, :300]
     matrix = vectors @ (axes * np.where(axes.sum(axis=0) < 0, -1, 1))  # an eigenvector's sign is arbitrary
     matrix *= 0.6 / max(matrix[:, :50].std(), 1e-12)  # about GloVe's spread
-    return WordVectors(encoder.name, words, matrix.astype(np.float32))
+    WordVectors(encoder.name, words, matrix.astype(np.float32)).save(folder)
 
 
 def word_counts(texts: Sequence[Questions | Pairs]) -> Counter[str]:

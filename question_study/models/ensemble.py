@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from lib.data import Questions
 from lib.tagging import metrics
-from lib.tagging.tagger import Tagger, with_validation
+from lib.tagging.tagger import Tagger, sigmoid, with_validation
 from question_study.models import saved_tagger as saved
 from question_study.models import stacking
 from question_study.models.linear import Linear, apply_logistic, fit_logistic
@@ -62,9 +61,8 @@ class Ensemble(Tagger):
         neural = self.neural.logits(questions)
         prior = np.broadcast_to(self.linear.bias, neural.shape)
         log_odds = np.stack([neural, self.linear.logits(questions), prior], axis=-1)
-        return Evidence(
-            log_odds, *stacking.features(log_odds, self.cooccurrence, stacking.named(questions, self.tags))
-        )
+        named = stacking.named(questions, self.tags)
+        return Evidence(log_odds, *stacking.features(log_odds, self.cooccurrence, named))
 
     def probabilities(self, questions: Questions) -> np.ndarray:
         return self._joined(self.evidence(questions))
@@ -79,9 +77,8 @@ class Ensemble(Tagger):
     def _joined(self, evidence: Evidence) -> np.ndarray:
         joined = apply_logistic(evidence.log_odds, self.weights)
         if self.stacker:
-            rescored = np.minimum(expit(self.stacker.log_odds(evidence.features)), np.float32(1 - 1e-7))
-            np.put_along_axis(joined, evidence.likeliest, rescored, 1)
-        return joined
+            np.put_along_axis(joined, evidence.likeliest, self.stacker.log_odds(evidence.features), 1)
+        return sigmoid(joined)
 
     def _out_of_fold(self, evidence: Evidence, labels: np.ndarray, stacked: bool) -> np.ndarray:
         """Each question's probabilities from a joining that was fitted without it."""
@@ -94,16 +91,13 @@ class Ensemble(Tagger):
 
     def save(self, folder: Path, even_if_large: bool) -> None:
         if type(self) is Ensemble and saved.can_hold(self.neural, self.linear):
-            saved.write(
-                folder / "tagger", saved.Parts(*(getattr(self, name) for name in saved.Parts._fields))
-            )
+            saved.write(folder / "tagger", self)
 
     def load(self, folder: Path, train: Questions) -> Self | None:
         return self.from_folder(folder / "tagger") if (folder / "tagger").is_dir() else None
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
-        parts = saved.read(folder)
-        tagger = cls(parts.neural, parts.linear)
-        tagger.__dict__.update(parts._asdict())
+        tagger = cls(None, Linear())
+        saved.read(folder, into=tagger)
         return tagger

@@ -1,22 +1,18 @@
 """How much a word says about the tags, and how to spend few tokens on the words that say most."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
+from tokenizers import Tokenizer
 
 from lib.data import Questions, count_words
 from lib.encoders import Pretrained, padded
 from lib.method import Method
 from lib.text import tagging_words
-
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
 
 BODY_CHARACTERS = 8000  # past this a body is mostly one log, repeated
 
@@ -92,9 +88,8 @@ class TellingTokens(Method):
             room = self.length - len(head)
             return head + telling_tokens(title, text, room, self.values, word_tokens, self.split)
 
-        return padded(
-            map(chosen, questions.table["title"], questions.table["text"]), len(questions), self.length
-        )
+        rows = map(chosen, questions.table["title"], questions.table["text"])
+        return padded(rows, len(questions), self.length)
 
     def title_room(self, body: str) -> int:
         return self.length * 2 // 3 if body else self.length - 2

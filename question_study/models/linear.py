@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 
 from lib.data import Questions, count_words
-from lib.tagging.tagger import Tagger, log_odds, with_validation
+from lib.tagging.tagger import Tagger, log_odds, sigmoid, with_validation
 from lib.text import identifier_parts, identifiers
 from question_study.models.informative import informativeness
 
@@ -57,7 +57,8 @@ def fit_logistic(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def apply_logistic(evidence: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.minimum(expit(evidence @ weights[:-1] + weights[-1]), np.float32(1 - 1e-7))
+    """The log-odds that the weights of `fit_logistic` give."""
+    return evidence @ weights[:-1] + weights[-1]
 
 
 @dataclass
@@ -86,10 +87,10 @@ class Linear(Tagger):
         return self._weighted(self._views(counts[:, [column.get(w, len(words)) for w in self.words]]))
 
     def logits(self, questions: Questions) -> np.ndarray:
-        return self._evidence(questions) @ self.calibration[:-1] + self.calibration[-1]
+        return apply_logistic(self._evidence(questions), self.calibration)
 
     def probabilities(self, questions: Questions) -> np.ndarray:
-        return apply_logistic(self._evidence(questions), self.calibration)
+        return sigmoid(self.logits(questions))
 
     def _evidence(self, questions: Questions) -> np.ndarray:
         """A tag's score means little alone, so the calibration also sees the level of all the scores."""

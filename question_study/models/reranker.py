@@ -1,12 +1,10 @@
 """The parts of the `best` matcher: SBERT finds candidates, and a small model settles the close calls."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,19 +23,10 @@ from question_study.models.features import (
 )
 from question_study.models.saved import MATCHER, require_finite
 
-if TYPE_CHECKING:
-    import torch
-
 FEATURES = (*MEANING, *WORDING, "edit model")
 CANDIDATES = 10
 CLOSE = 0.15  # a candidate further below the best cosine than this is not reconsidered
 SHARPNESS = 20  # turns a difference of cosines into log-odds
-
-
-def listwise_loss(scores: torch.Tensor, is_duplicate: torch.Tensor) -> torch.Tensor:
-    """Minus the log of the chance that a candidate drawn by a softmax of the scores is a duplicate."""
-    logits = SHARPNESS * scores
-    return (logits.logsumexp(dim=1) - logits.masked_fill(~is_duplicate, -np.inf).logsumexp(dim=1)).mean()
 
 
 def search_tasks(pairs: Pairs, corpus_size: int, most: int) -> tuple[list[Pairs], pd.DataFrame]:
@@ -108,12 +97,8 @@ class Reranker(Matcher):
         """The candidates near each query's best one. The query's own text is let be."""
         calls, compared = [], []
         for row, (query, positions, cosines) in enumerate(zip(queries, *hits, strict=True)):
-            others = (
-                n
-                for n, at in enumerate(positions[: CANDIDATES + 1])
-                if at != NOTHING and self.texts[at] != query
-            )
-            ranks = np.fromiter(others, int)[:CANDIDATES]
+            found = positions[: CANDIDATES + 1]
+            ranks = np.flatnonzero([at != NOTHING and self.texts[at] != query for at in found])[:CANDIDATES]
             close = ranks[cosines[ranks] > cosines[ranks].max(initial=-1) - CLOSE]
             if len(close) > 1:
                 texts = [self.texts[at] for at in positions[close]]
@@ -160,27 +145,22 @@ class Reranker(Matcher):
         torch.nn.init.zeros_(scorer.weight)
 
         def loss(network: torch.nn.Module, rows: np.ndarray) -> torch.Tensor:
+            """Minus the log of the chance that a candidate drawn by a softmax of the scores is a duplicate."""
             device = scorer.weight.device
             scores = torch.from_numpy(cosines[rows]).to(device) + network(inputs[rows].to(device))[..., 0]
             # The pull to zero leaves the cosine in charge where there is little to learn from.
             pull = 5 * scorer.weight.square().sum() / len(inputs)
-            return listwise_loss(scores, torch.from_numpy(right[rows]).to(device)) + pull
+            logits, is_wrong = SHARPNESS * scores, torch.from_numpy(~right[rows]).to(device)
+            return (logits.logsumexp(1) - logits.masked_fill(is_wrong, -np.inf).logsumexp(1)).mean() + pull
 
-        training.train(
-            scorer,
-            len(inputs),
-            loss,
-            training.Recipe(300, len(inputs), rate=0.05, warm_up=0.02, seed=self.seed),
-        )
+        recipe = training.Recipe(300, len(inputs), rate=0.05, warm_up=0.02, seed=self.seed)
+        training.train(scorer, len(inputs), loss, recipe)
         return (scorer.weight.detach().cpu().numpy()[0] / scale).astype(np.float32)
 
     def save(self, folder: Path) -> None:
         weights = dict(zip(self.features, self.weights.tolist(), strict=True))
-        MATCHER.write(
-            folder / "matcher",
-            {"encoder": self.first.model, "weights": weights},
-            {"edits": self.edits.weights},
-        )
+        metadata = {"encoder": self.first.model, "weights": weights}
+        MATCHER.write(folder / "matcher", metadata, {"edits": self.edits.weights})
 
     def load(self, folder: Path) -> Self | None:
         """Of the panel, only the members that the saved matcher was fitted with stay."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -19,16 +19,6 @@ from question_study.models.saved import COMPRESSED, TAGGER, WHOLE
 from question_study.models.small_network import SmallNetwork
 
 LINEAR_ARRAYS = ("scales", "weights", "bias", "calibration")
-
-
-class Parts(NamedTuple):
-    neural: Any
-    linear: Linear
-    tags: tuple[str, ...]
-    weights: np.ndarray  # those that join the two
-    cooccurrence: np.ndarray
-    stacker: SmallNetwork | None
-    threshold: float | None  # format 1 has none
 
 
 @dataclass
@@ -51,10 +41,9 @@ class SavedNetwork:
 
             return predict(self.network_, tokens, exactly=True)
         tokens = tokens[:, : (tokens != PADDING).sum(axis=1).max()]
-        states = light.LightEncoder(config, lambda name: self.weights[f"encoder.{name}"])(
-            tokens, tokens != PADDING
-        )
-        attention = np.where((tokens != PADDING)[..., None], states @ self.weights["head_queries"].T, -np.inf)
+        is_token = tokens != PADDING
+        states = light.LightEncoder(config, lambda name: self.weights[f"encoder.{name}"])(tokens, is_token)
+        attention = np.where(is_token[..., None], states @ self.weights["head_queries"].T, -np.inf)
         each = states @ self.weights["head.weight"].T + self.weights["head.bias"]
         return (softmax(attention, axis=1) * each).sum(axis=1)
 
@@ -79,56 +68,54 @@ def can_hold(neural: Any, linear: Linear) -> bool:
     return kinds == (NetworkTagger, PerTagEncoder, TellingTokens, Linear)
 
 
-def write(folder: Path, parts: Parts) -> None:
-    reader, network = parts.neural.reader_, parts.neural.network_
+def write(folder: Path, tagger: Any) -> None:
+    """Save a fitted `Ensemble`."""
+    reader, network = tagger.neural.reader_, tagger.neural.network_
     metadata = {
         "format_version": WHOLE,
-        "tags": parts.tags,
-        "threshold": parts.threshold,
+        "tags": tagger.tags,
+        "threshold": tagger.threshold,
         "encoder": {"name": reader.encoder.name, "revision": reader.encoder.revision},
         "tokens": reader.length,
         "word_values": reader.values,
-        "linear_words": parts.linear.words,
+        "linear_words": tagger.linear.words,
     }
     arrays = {f"network.{name}": weight.cpu().numpy() for name, weight in network.state_dict().items()}
-    arrays |= {f"linear.{name}": getattr(parts.linear, name) for name in LINEAR_ARRAYS}
-    arrays |= {"joining": parts.weights, "company": parts.cooccurrence}
-    arrays |= {f"second_look.{n}": array for n, array in enumerate(parts.stacker or ())}
+    arrays |= {f"linear.{name}": getattr(tagger.linear, name) for name in LINEAR_ARRAYS}
+    arrays |= {"joining": tagger.weights, "company": tagger.cooccurrence}
+    arrays |= {f"second_look.{n}": array for n, array in enumerate(tagger.stacker or ())}
     compact = {name: _compact(array) for name, array in arrays.items()}
     TAGGER.write(folder, metadata, compact, [reader.encoder.folder / name for name in TAGGER.beside])
 
 
-def read(folder: Path) -> Parts:
-    with TAGGER.opened(folder) as (metadata, arrays):
-        if metadata["format_version"] == COMPRESSED:
-            arrays = compression.expanded(metadata, arrays)
-        return _assemble(metadata, arrays, folder)
-
-
 def _compact(array: np.ndarray) -> np.ndarray:
     """Half precision, where that loses nothing."""
-    half = array.astype(np.float16, order="C")
-    return half if np.array_equal(half, array) else array.copy(order="C")
+    half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array
 
 
-def _assemble(metadata: dict, stored: dict, folder: Path) -> Parts:
-    arrays = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
-    is_first = metadata["format_version"] == 1
-    reader, linear = (format_1.Reader, format_1.LinearPart()) if is_first else (TellingTokens, Linear())
-    encoder = Pretrained(str(folder))
-    encoder.name, encoder.folder = metadata["encoder"]["name"], folder  # its weights are among the arrays
-    weights = {name[8:]: array for name, array in arrays.items() if name.startswith("network.")}
-    neural = SavedNetwork(
-        reader(encoder, metadata["tokens"]).with_values(metadata["word_values"]), weights, current().device
-    )
+def read(folder: Path, into: Any) -> None:
+    """Give an `Ensemble` all that the saved one had learned."""
+    with TAGGER.opened(folder) as (metadata, stored):
+        if metadata["format_version"] == COMPRESSED:
+            stored = compression.expanded(metadata, stored)
+        arrays = {name: array.astype(np.float32, copy=False) for name, array in stored.items()}
+        is_first = metadata["format_version"] == 1  # it has no threshold and no co-occurrences
 
-    linear.words, tags = metadata["linear_words"], tuple(metadata["tags"])
-    for name in LINEAR_ARRAYS:
-        setattr(linear, name, arrays[f"linear.{name}"])
-    if not len(tags) == len(linear.bias) == len(weights["head.bias"]):
-        raise ValueError("its parts have different tags")
-    stacker = (
-        SmallNetwork(*(arrays[f"second_look.{n}"] for n in range(4))) if "second_look.0" in arrays else None
-    )
-    cooccurrence = np.zeros((len(tags),) * 2, np.float32) if is_first else arrays["company"]
-    return Parts(neural, linear, tags, arrays["joining"], cooccurrence, stacker, metadata.get("threshold"))
+        encoder = Pretrained(str(folder))
+        encoder.name, encoder.folder = metadata["encoder"]["name"], folder  # its weights are among the arrays
+        reader = (format_1.Reader if is_first else TellingTokens)(encoder, metadata["tokens"])
+        weights = {name[8:]: array for name, array in arrays.items() if name.startswith("network.")}
+        into.neural = SavedNetwork(reader.with_values(metadata["word_values"]), weights, current().device)
+
+        into.linear = format_1.LinearPart() if is_first else Linear()
+        into.linear.words, into.tags = metadata["linear_words"], tuple(metadata["tags"])
+        for name in LINEAR_ARRAYS:
+            setattr(into.linear, name, arrays[f"linear.{name}"])
+        if not len(into.tags) == len(into.linear.bias) == len(weights["head.bias"]):
+            raise ValueError("its parts have different tags")
+
+        into.weights, into.threshold, into.stacker = arrays["joining"], metadata.get("threshold"), None
+        into.cooccurrence = np.zeros((len(into.tags),) * 2, np.float32) if is_first else arrays["company"]
+        if "second_look.0" in arrays:
+            into.stacker = SmallNetwork(*(arrays[f"second_look.{n}"] for n in range(4)))
