@@ -60,6 +60,16 @@ def asked_precision() -> str | None:
     return asked
 
 
+def flush_denormals() -> None:
+    """An LSTM's fading gradients turn denormal, which slows a CPU severalfold.
+
+    Threads inherit this setting when they start, so it has to come before the first parallel operation.
+    """
+    import torch
+
+    torch.set_flush_denormal(True)
+
+
 def release_memory() -> None:
     """A model that is done with hangs on by its cycles, and a run tells glibc to keep freed pages for reuse."""
     gc.collect()

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from lib import StudyError, definitions, pieces, records, verdicts
-from lib.context import Context, using
+from lib.context import Context, flush_denormals, using
 from lib.data import LazyVectors, WordVectors
 from lib.display import duration, say
 from lib.inputs import Inputs
@@ -40,9 +39,8 @@ class Study:
         install_model: Callable[[Path], None],
         writes_results: bool = False,
     ) -> None:
-        # An LSTM's fading gradients turn denormal, which slows a CPU severalfold. Threads inherit this
-        # setting when they start, so it has to come before the first parallel operation.
-        torch.set_flush_denormal(True)
+        if "torch" in sys.modules:  # it is slow to import, and a stored result needs none of it
+            flush_denormals()
         self.inputs, self.run, self.settings = inputs, inputs.run, inputs.settings
         self.store, self.install_model, self.writes_results = store, install_model, writes_results
         self.step: Callable[..., Entry] = store.step
@@ -181,6 +179,7 @@ class Study:
 
     def working(self) -> AbstractContextManager[None]:
         """Inside this, a method that is called by hand uses the run's device, and shares its embeddings."""
+        flush_denormals()
         return using(Context(self.store.device, store=self.store))
 
     def form(self, answer: Callable[..., pd.DataFrame | str], **fields: Any) -> None:

@@ -18,13 +18,14 @@ from sklearn.base import clone
 from torch import nn
 
 from lib import training
-from lib.context import Timer, current
+from lib.context import Timer, current, flush_denormals
 from lib.data import Questions, WordVectors
 from lib.tagging import metrics
 from lib.tagging.tagger import Tagger, with_validation
 
 Item = TypeVar("Item")
 SMALL = 2_000_000  # trained weights; a network of this size is always kept
+flush_denormals()  # a notebook imports this before its first network computes
 
 
 class NetworkTagger(Tagger):

@@ -15,7 +15,6 @@ from lib.board import Board
 from lib.method import parts
 from lib.records import INSTALLED, Record
 from lib.store import Entry, entry_name, seal
-from lib.tagging.network import learn_vectors
 from question_study.runs import notebooks, originals
 from question_study.runs.inputs import study_of
 from question_study.runs.replay import replay
@@ -125,6 +124,8 @@ def _adopted(board: Board, name: str, now: Record | None, old: dict, entries: li
 
 def _adopt_word2vec(board: Board, name: str, entries: list[Entry]) -> None:
     """A network's weights fit only the very vectors that it was trained on."""
+    from lib.tagging.network import learn_vectors  # which imports torch
+
     for learner in (part for part in parts(board.method(name)) if hasattr(part, "learn") and entries):
         key, made_with = board.store.identify(
             learn_vectors, learner, train := board.inputs.questions["train"]

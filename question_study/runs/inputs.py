@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from lib import StudyError, StudyWarning
+from lib.context import flush_denormals
 from lib.data import ANY_SPACING, SPLITS, LazyVectors, Pairs, Questions, WordVectors
 from lib.encoders import Pretrained
-from lib.precision import precision_on
 from lib.store import Entry, Folder, Layer, Store, slug
 from lib.study import Study
 from question_study.files import crawl, quora
@@ -355,6 +355,14 @@ def _derived_name(encoder: Pretrained, dimension: int) -> str:
     return f"{'MiniLM' if 'MiniLM' in encoder.name else encoder.name}-derived {dimension}-d"
 
 
+def _ready_to_compute(device: str) -> str:
+    """Import torch, which a stored result doesn't need, and set it up. Return the precision of large networks."""
+    from lib.precision import precision_on
+
+    flush_denormals()
+    return precision_on(device)
+
+
 def study_of(
     run: Run, on_use: Callable[[Entry], None] = lambda entry: None, writes_results: bool = False
 ) -> Study:
@@ -366,7 +374,7 @@ def study_of(
             received.append(packing.Published(records_of("reference")))
     local = Folder(run.workspace / "data" / "cache")
     store = Store(
-        local, device, partial(precision_on, device), packages.PACKAGES, received, StepReporter(), on_use
+        local, device, partial(_ready_to_compute, device), packages.PACKAGES, received, StepReporter(), on_use
     )
     return Study(
         Inputs(run, store, run.settings, {}), store, partial(keeping.install_model, run), writes_results
