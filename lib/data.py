@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from joblib import Parallel, delayed
 from scipy.sparse import csr_array
 
@@ -263,7 +264,8 @@ def _hash(table: pd.DataFrame, more: Sequence[str]) -> str:
         elif name == "tags":
             cells = "\0".join("\2".join(sorted(tags)) for tags in column).encode()
         else:
-            cells = "\0".join(column.astype(str).fillna("").to_numpy()).encode()
+            texts = pa.array(column.astype(str).fillna("")).cast(pa.large_binary())  # as UTF-8, uncopied
+            cells = b"\0".join(texts.to_numpy(zero_copy_only=False))
         content.update(f"\1{name}\1".encode())
         content.update(cells.translate(None, b" \t\r\n") if any_spacing and name in TEXTS else cells)
     return content.hexdigest()

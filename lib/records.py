@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -186,11 +186,18 @@ class RunResults:
 
     def save(self, record: Record, results: list[Result]) -> None:
         for result in results:
-            with storage.replacing(self.predictions(record, result.seed)) as file:
-                np.savez_compressed(file, **result.predictions)  # type: ignore[arg-type]
+            self.save_predictions(record, result.seed, result.predictions)
         kept = [{"seed": each.seed, "metadata": each.metadata, "rows": each.rows} for each in results]
+        self.add([replace(record, results=kept)])
+
+    def save_predictions(self, record: Record, seed: int, arrays: dict[str, Any]) -> None:
+        with storage.replacing(self.predictions(record, seed)) as file:
+            np.savez_compressed(file, **arrays)
+
+    def add(self, records: list[Record]) -> None:
+        """They take the place of any with their ids."""
         with editing(self.folder) as content:
-            content[self.task][record.id] = asdict(replace(record, results=kept))
+            content[self.task] |= {record.id: vars(record) for record in records}
 
     def remove(self, record: Record) -> None:
         with editing(self.folder) as content:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from filelock import Timeout
@@ -168,8 +168,12 @@ class Store:
 
     def shared_folder(self, name: str, *parts: Any) -> Path:
         """A folder that steps add to as they go. They check what they read from it."""
-        quiet = Store(self.local, self.device, lambda: "any", self.packages, any_precision=True)
+        quiet = Store(self.local, self.device, packages=self.packages).without_precision()
         return quiet.step(name, _nothing, *parts).folder
+
+    def without_precision(self) -> Self:
+        """The same store for steps in which no network has a part."""
+        return replace(self, precision=lambda: "any", any_precision=True)
 
     def _build_once(self, made: dict[str, Any], folder: Path, build: Callable[[Path], dict | None]) -> Entry:
         self.on_progress(made["step"], 0, 0)

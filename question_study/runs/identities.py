@@ -41,11 +41,5 @@ def are_in(folder: Path, inputs: Inputs, task: str) -> bool:
         return all(np.array_equal(stored.get(name), ids) for name, ids in of(inputs, task).items())
 
 
-def are_published(inputs: Inputs, task: str) -> bool:
-    if (asked := ("as published", task, *inputs.cut_by(task).values())) not in inputs.memory:
-        inputs.memory[asked] = are_in(run.records_of("reference"), inputs, task)
-    return inputs.memory[asked]
-
-
 def _numbers(ids: Sequence[str]) -> np.ndarray:
     return np.array([int(key) if key.isdecimal() and len(key) < 10 else -1 for key in ids], np.int32)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -40,22 +39,21 @@ from question_study.runs.status import StepReporter
 STACKSAMPLE_ROWS = 1_264_216
 GLUE_ROWS = (363_846, 404_276)  # its training split, and that joined with its validation split
 EVERYDAY_WORDS = 20_000  # kept beside the data's own words, for questions that a reader types
-SPLIT_BY = {
-    "tagging": ("tags", "questions", "seed"),
-    "matching": ("corpus",),
-}  # the settings that cut the data
+# The settings that cut the data.
+SPLIT_BY = {"tagging": ("tags", "questions", "seed"), "matching": ("corpus",)}
+CUTTING = (*SPLIT_BY["tagging"], *SPLIT_BY["matching"])
 Made = TypeVar("Made")
 
 
-def _remembered(*also: str) -> Callable[[Callable[..., Made]], Callable[..., Made]]:
-    """Keep what a method gives for a task, for as long as that task's data and these settings stay."""
+def _remembered(*settings: str) -> Callable[[Callable[..., Made]], Callable[..., Made]]:
+    """Keep what a method gives for its arguments, for as long as these settings stay."""
 
     def decorate(make: Callable[..., Made]) -> Callable[..., Made]:
         @wraps(make)
-        def remembering(self: Inputs, task: str, *more: Any) -> Made:
-            key = (make.__name__, task, *more, *(self.settings[name] for name in (*SPLIT_BY[task], *also)))
+        def remembering(self: Inputs, *arguments: Any) -> Made:
+            key = (make.__name__, *arguments, *(self.settings[name] for name in settings))
             if key not in self.memory:
-                self.memory[key] = make(self, task, *more)
+                self.memory[key] = make(self, *arguments)
             return self.memory[key]
 
         return remembering
@@ -66,9 +64,7 @@ def _remembered(*also: str) -> Callable[[Callable[..., Made]], Callable[..., Mad
 class Inputs:
     def __init__(self, run: Run, store: Store, settings: dict[str, Any], memory: dict[tuple, Any]) -> None:
         self.run, self.store, self.settings, self.memory = run, store, Settings(settings), memory
-        self.tables = replace(
-            store, precision=lambda: "any", any_precision=True
-        )  # no network has a part in these
+        self.tables = store.without_precision()
 
     def under(self, settings: dict[str, Any]) -> Inputs:
         """The same data under a copy of these settings."""
@@ -97,14 +93,9 @@ class Inputs:
 
     def _step(self, name: str, depends_on: tuple[str, ...], work: Callable[..., Any], *inputs: Any) -> Entry:
         """A run's imported inputs serve by their names while they fit the settings, as it may lack their files."""
-        fits = all(self.settings[setting] == self.run.settings[setting] for setting in depends_on)
-        layers = [layer for layer in self.store.received if fits and isinstance(layer, Folder)]
-        imported = [
-            each
-            for layer in layers
-            for each in layer.matching(f"{slug(name)}-*")
-            if each.metadata["step"] == name
-        ]
+        folder = Folder(self.run.folder / IMPORTED_ENTRIES)
+        candidates = folder.matching(f"{slug(name)}-*") if self._fits(depends_on) else ()
+        imported = [each for each in candidates if each.metadata["step"] == name]
         has_files = all(each.is_there for each in inputs if isinstance(each, Source))
         if imported and not (has_files and packages.is_edited()):
             if name == "questions" and packages.is_edited():
@@ -114,7 +105,7 @@ class Inputs:
             return imported[0]
         return (self.store if work is derive_vectors else self.tables).step(name, work, *inputs)
 
-    @_remembered()
+    @_remembered(*CUTTING)
     def entry(self, task: str) -> Entry:
         """The task's table, with metadata about what was read and dropped."""
         name = TASK_INPUTS[task]
@@ -127,38 +118,26 @@ class Inputs:
         return table
 
     @property
+    @_remembered(*SPLIT_BY["tagging"])
     def questions(self) -> dict[str, Questions]:
-        return self._questions("tagging")
+        return _by_split(self._table("tagging"), self.metadata("tagging")["tags"])
 
     @property
+    @_remembered("corpus")
     def pair_rows(self) -> pd.DataFrame:
-        return self._pair_rows("matching")
+        return self._table("matching")
 
     @property
-    def pairs(self) -> dict[str, Pairs]:
-        return self._pairs("matching")
-
-    @property
+    @_remembered("corpus", "seed")
     def alike_pairs(self) -> dict[str, Pairs]:
         """The splits of notebook 10, each with its share of the large clusters."""
-        return self._alike_pairs("matching")
-
-    @_remembered("seed")
-    def _alike_pairs(self, task: str) -> dict[str, Pairs]:
-        rows, titles = self.pair_rows.drop(columns="split"), self.entry(task).metadata["titles"]
+        rows, titles = self.pair_rows.drop(columns="split"), self.metadata("matching")["titles"]
         return alike_splits(rows, titles, self.settings["corpus"], self.settings["seed"])
 
-    @_remembered()
-    def _questions(self, task: str) -> dict[str, Questions]:
-        return _by_split(self._table(task), self.metadata(task)["tags"])
-
-    @_remembered()
-    def _pair_rows(self, task: str) -> pd.DataFrame:
-        return self._table(task)
-
-    @_remembered()
-    def _pairs(self, task: str) -> dict[str, Pairs]:
-        rows, titles = self.pair_rows, self.entry(task).metadata["titles"]
+    @property
+    @_remembered("corpus")
+    def pairs(self) -> dict[str, Pairs]:
+        rows, titles = self.pair_rows, self.metadata("matching")["titles"]
         parts = {split: rows[rows["split"] == split] for split in SPLITS}
         if not titles:
             return {split: Pairs(part) for split, part in parts.items()}
@@ -221,8 +200,15 @@ class Inputs:
             return f"{count:,} StackSample questions"
         return f"{count:,} Stack Overflow questions (not StackSample)"
 
+    @_remembered(*CUTTING)
     def is_as_published(self, task: str) -> bool:
-        return self.run.origin == "real" and identities.are_published(self, task)
+        if self.run.origin != "real":
+            return False
+        was_checked = self.run.is_published and self._fits(SPLIT_BY[task])  # when it was opened
+        return was_checked or identities.are_in(records_of("reference"), self, task)
+
+    def _fits(self, settings: tuple[str, ...]) -> bool:
+        return all(self.settings[name] == self.run.settings[name] for name in settings)
 
     def is_public(self) -> bool:
         """Whether the questions are known to be Stack Overflow's or the sample's. `--data` may hold anything."""
@@ -301,7 +287,7 @@ class Inputs:
     def glove(self, task: str, dimension: int) -> WordVectors:
         return self._from_file(task, f"glove-{dimension}")
 
-    @_remembered("small_model")
+    @_remembered(*CUTTING, "small_model")
     def derived(self, task: str, dimension: int) -> WordVectors:
         """They are derived only when a step reads them."""
         encoder = Pretrained(self.settings["small_model"])
@@ -317,7 +303,7 @@ class Inputs:
             _derived_name(encoder, dimension), whole.words, np.array(whole.matrix[:, :dimension])
         )
 
-    @_remembered("dimension")
+    @_remembered(*CUTTING, "dimension")
     def _from_file(self, task: str, name: str) -> WordVectors:
         everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
         inputs = self.source(name), name, self._texts(task), everyday

@@ -2,7 +2,7 @@
 
 from lib import records
 from lib.board import Board
-from lib.records import INSTALLED, Record, Result
+from lib.records import INSTALLED, Record
 
 
 def receive(board: Board, received: list[Record]) -> None:
@@ -13,12 +13,12 @@ def receive(board: Board, received: list[Record]) -> None:
         model = not board.standalone and INSTALLED.get((board.name, record.name))
         if model and entries[0].has_weights and (entries[0] / model).is_dir():  # a saved model needs no data
             board.study.install_model(entries[0] / model)
-        results = [
-            Result(record.name, int(each["seed"]), entry.arrays, each["metadata"], each["rows"])
-            for each, entry in zip(record.results, entries, strict=True)
-        ]
-        if has_data:
-            board.originals.save(record, results)
-    rows = [row for record in received for result in record.results for row in result["rows"]]
-    if rows and has_data and not board.standalone:
-        records.add_rows(board.folder, board.name, rows)
+        for result, entry in zip(record.results, entries, strict=True):
+            result["seed"] = int(result["seed"])  # it becomes part of a file's name
+            if has_data:
+                board.originals.save_predictions(record, result["seed"], entry.arrays())
+    if has_data:
+        board.originals.add(received)
+        rows = [row for record in received for result in record.results for row in result["rows"]]
+        if rows and not board.standalone:
+            records.add_rows(board.folder, board.name, rows)

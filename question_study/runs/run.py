@@ -7,6 +7,7 @@ import json
 import os
 import warnings
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -54,9 +55,11 @@ class Source(Data):
     def refreshed(self) -> Source:
         """Hash the file again if its size or date has changed."""
         with reading_with(self.hints), warnings.catch_warnings(action="ignore", category=StudyWarning):
-            files = source_files(Path(self.path))
-        stamp = [number for file in files for number in (file.stat().st_size, file.stat().st_mtime_ns)]
-        if stamp == self.stamp:
+            if (main := Path(self.path)).is_file():
+                files = _files_while(main, repr(self.hints), *_stamp([main, main.parent]))
+            else:
+                files = source_files(main)
+        if (stamp := _stamp(files)) == self.stamp:
             return self
         content = hashlib.sha256()
         for path in files:
@@ -67,6 +70,16 @@ class Source(Data):
         if self.hints:
             content.update(json.dumps(self.hints, sort_keys=True).encode())
         return replace(self, digest=content.hexdigest(), stamp=stamp)
+
+
+@cache
+def _files_while(path: Path, *unchanged: Any) -> list[Path]:
+    """Finding them opens the file, and a notebook asks many times."""
+    return source_files(path)
+
+
+def _stamp(paths: list[Path]) -> list[int]:
+    return [number for path in paths for number in (path.stat().st_size, path.stat().st_mtime_ns)]
 
 
 @dataclass

@@ -18,15 +18,9 @@ from question_study.runs.status import STATUS_VARIABLE, StatusLine
 
 # These use what the others compute or save, so they wait for them.
 AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06 11 12 13", "09": "02 03 04 05 10", "10": "05"}
-FIRST = (
-    "05",
-    "04",
-    "10",
-    "03",
-    "12",
-    "11",
-    "13",
-)  # the longest chains start first, so that the cores end together
+AFTER_IF_PUBLISHED = {"08": "11 12 13"}  # the lessons' results and models are there already
+# The longest start first, so that the cores end together.
+FIRST = ("09", "05", "04", "10", "03", "08", "12", "11", "13")
 MEMORY_FOR_TWO = 11e9
 
 
@@ -52,13 +46,14 @@ def side_by_side(
     jobs: int,
     start: Callable[[Path], Execution],
     on_tick: Callable[[dict[Path, Execution]], None],
+    after: dict[str, str] = AFTER,
 ) -> Generator[tuple[Path, Execution], None, None]:
     """Each notebook as it ends. Of those that are ready, the first in `paths` starts first.
 
     On a failure the others stop, and go on from their checkpoints next time.
     """
     order = TopologicalSorter(
-        {path: [p for p in paths if p.name[:2] in AFTER.get(path.name[:2], "").split()] for path in paths}
+        {path: [p for p in paths if p.name[:2] in after.get(path.name[:2], "").split()] for path in paths}
     )
     order.prepare()
     ready, running = list[Path](), dict[Path, Execution]()
@@ -118,7 +113,8 @@ def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
 
     if jobs > 1:
         chosen = sorted(chosen, key=lambda path: [*FIRST, path.name[:2]].index(path.name[:2]))
-    with closing(line), closing(side_by_side(chosen, jobs, start, show)) as ended:
+    after = AFTER_IF_PUBLISHED if run.is_published else AFTER
+    with closing(line), closing(side_by_side(chosen, jobs, start, show, after)) as ended:
         for number, (path, execution) in enumerate(ended, 1):
             seconds, peak = round(execution.seconds, 1), execution.peak
             with manifest.editing(run) as content:

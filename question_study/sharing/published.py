@@ -5,6 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import joblib
+from joblib.externals.loky import ProcessPoolExecutor  # which, unlike Python's, needs no guard in a script
+
 from lib import StudyError, __version__, storage
 from lib.board import Board
 from lib.keys import plain_digest
@@ -118,6 +121,7 @@ def opened(
         if earlier.get("digest") != digest:
             say(f"Opening the published run {name}. This takes about a minute, the first time only.")
             with keeping.made_aside(run, say) as draft:
+                _read_side_by_side(draft)
                 _check_data(study := study_of(draft), source)
                 pieces = [(study.piece(number), methods) for number, methods in index["pieces"].items()]
                 for owner, methods in [(study, index["methods"]), *pieces]:
@@ -130,6 +134,19 @@ def opened(
         storage.write_json(folder / COPY_OF, copy_of)
         run.save()
     return run
+
+
+def _read_side_by_side(run: Run) -> None:
+    """Fill the cache with both tasks' data at once, if that is worth starting a process for."""
+    if run.origin == "real" and joblib.cpu_count() > 1:
+        with ProcessPoolExecutor(1) as other_process:
+            matching = other_process.submit(_read, run, "matching")
+            _read(run, "tagging")
+            matching.result()
+
+
+def _read(run: Run, task: str) -> None:
+    study_of(run).inputs.vectors(task)
 
 
 def _record(board: Board, name: str, method: dict[str, Any]) -> Record:

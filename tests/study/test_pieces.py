@@ -66,7 +66,7 @@ def test_the_pieces_run_and_one_is_published_beside_the_others(tmp_path, command
     shutil.copy(CHECKOUT / "README.md", tmp_path / "clone")
     run.profile, run.origin = "thorough", "real"
     monkeypatch.setattr(publish, "load_settings", lambda profile: run.settings)
-    monkeypatch.setattr("question_study.runs.identities.are_published", lambda *_: True)
+    monkeypatch.setattr("question_study.runs.identities.are_in", lambda *_: True)
     listed = run.folder / "notebooks" / ".11_until_level.steps"
     listed.write_text(
         listed.read_text().partition('{"name": "jumbled"')[0]

@@ -13,7 +13,7 @@ from lib.markup import plain_text
 from .archives import on_disk
 from .decoding import encoding_of
 from .dump import is_dump, links_file
-from .locating import file_format, locate
+from .locating import file_format, is_txt, locate
 from .pair_rows import Pair, read_pairs
 from .question_rows import EMPTY_LIST, Question, is_list, read_questions
 from .tables import open_table
@@ -61,5 +61,7 @@ def _shown(row: Question) -> dict[str, Any]:
 def source_files(path: Path) -> list[Path]:
     """Every file on disk that reading `path` depends on, the main one first."""
     files = locate(path)
+    if is_txt(files[0]) and looks_like_vectors(files[0]):  # to search these for a header is slow
+        return [on_disk(files[0])]
     second = links_file(files[0]) if is_dump(path) else tags_file(open_table(path, Counter()))
     return list(dict.fromkeys(on_disk(file) for file in [*files, second] if file))
