@@ -72,7 +72,9 @@ class Questions(Data):
         column = {tag: n for n, tag in enumerate(self.tags)}
         labels = np.zeros((len(self), len(self.tags)), dtype=bool)
         for row, tags in enumerate(self.table["tags"]):
-            labels[row, [column[tag] for tag in tags if tag in column]] = True
+            for tag in tags:
+                if tag in column:
+                    labels[row, column[tag]] = True
         return labels
 
     @property

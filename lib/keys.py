@@ -281,6 +281,7 @@ def _nested(code: CodeType) -> list[CodeType]:
     ]
 
 
+@cache
 def _operands(code: CodeType, *operations: str) -> set[str]:
     steps = (step for each in _nested(code) for step in dis.get_instructions(each))
     return {step.argval for step in steps if step.opname in operations}

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lib.data import Pairs
 from lib.matching.search import NOTHING, Hits
@@ -81,13 +82,18 @@ def average_precision(
     confidence: np.ndarray, is_right: np.ndarray, has_duplicate: np.ndarray, groups: np.ndarray
 ) -> Estimate:
     """That of `scores`, with whole `groups` of queries resampled."""
-    order = np.argsort(-confidence, kind="stable")
-    group = np.unique(groups, return_inverse=True)[1][order]
-    ends = np.flatnonzero(np.diff(confidence[order], append=-np.inf))
-    areas = []
-    for times in [np.ones(group.max() + 1), *times_drawn(int(group.max()) + 1)]:
-        weights = times[group]
-        accepted, hits = np.cumsum(weights)[ends], np.cumsum(weights * is_right[order])[ends]
-        area = hits / np.maximum(accepted, 1) @ np.diff(hits, prepend=0)
-        areas.append(area / max(weights @ has_duplicate[order], 1))
-    return Estimate(float(areas[0]), np.array(areas[1:]), items=int(group.max()) + 1)
+    group = np.unique(groups, return_inverse=True)[1]
+    count = int(group.max()) + 1
+    # Recall rises only at the confidence of a right answer, so each query is put at the next such step down.
+    cuts = np.unique(-confidence[is_right])
+    step = np.searchsorted(cuts, -confidence)
+    queries, right = (
+        csr_array((counted, (step, group)), (len(cuts) + 1, count), np.float32)[:-1]
+        for counted in (np.ones(len(step)), is_right)
+    )
+    wanted, areas = np.bincount(group, has_duplicate), []
+    for times in [np.ones((1, count)), *np.array_split(times_drawn(count), 100)]:  # a row for each resample
+        accepted, new_hits = (queries @ times.T).cumsum(axis=0), right @ times.T
+        precision = new_hits.cumsum(axis=0) / np.maximum(accepted, 1)
+        areas.extend((precision * new_hits).sum(axis=0, dtype=float) / np.maximum(times @ wanted, 1))
+    return Estimate(float(areas[0]), np.array(areas[1:]), items=count)

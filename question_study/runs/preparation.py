@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import joblib
@@ -24,7 +25,7 @@ from question_study.models.derived import word_counts
 from question_study.runs.run import Source
 
 PAIR_COLUMNS = ["question1", "question2", "is_duplicate"]
-FEWEST_QUESTIONS = 30
+FEWEST_QUESTIONS, HELD_IN_MEMORY = 30, 40_000
 
 
 def draw_questions(
@@ -32,10 +33,12 @@ def draw_questions(
 ) -> tuple[pd.DataFrame, dict]:
     """Draw up to `limit` questions that carry a frequent tag, and give each a split, 80:10:10.
 
-    The file is read twice, for the tags and then for the chosen texts, so it never has to fit in memory.
+    A large file is read twice, for the tags and then for the chosen texts, so it never has to fit in memory.
     """
     dropped: Counter[str] = Counter()
-    tag_lists = [question.tags for question in read_questions(path, dropped)]
+    reading = read_questions(path, dropped)
+    first = list(islice(reading, HELD_IN_MEMORY))
+    tag_lists = [question.tags for question in chain(first, reading)]
     counts = Counter(tag for tags in tag_lists for tag in tags)
     ranked = sorted(counts, key=lambda tag: (-counts[tag], tag))
     # In a small set, a tag with a handful of uses can be neither learned nor scored.
@@ -46,7 +49,8 @@ def draw_questions(
     read = len(tag_lists)
     del tag_lists
 
-    table = clean((question for row, question in enumerate(read_questions(path)) if row in chosen), workers)
+    questions = first if len(first) == read else read_questions(path)
+    table = clean((question for row, question in enumerate(questions) if row in chosen), workers)
     table = table.iloc[np.searchsorted(np.sort(drawn), drawn)]
     repeated = table.duplicated("words")  # a repost would otherwise stand in two splits
     table = table[~repeated].reset_index(drop=True)
