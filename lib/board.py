@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -79,21 +78,12 @@ class Board:
     def table(self, *names: str, split: str = "test") -> pd.DataFrame:
         raise NotImplementedError
 
-    def items(self, result: Result, split: str) -> np.ndarray:
-        """What each item of a split adds to the task's headline score."""
-        raise NotImplementedError
-
-    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
-        """That score, from a row of `items` for each training seed."""
+    def estimate(self, results: list[Result], split: str = "test") -> Estimate:
+        """The task's headline score, over a method's training seeds."""
         raise NotImplementedError
 
     def fitted(self, name: str) -> Any:
         raise NotImplementedError
-
-    def estimate(self, results: list[Result], split: str = "test") -> Estimate:
-        return self.from_items(
-            np.array([self.items(result, split) for result in results]), split, results[0].label
-        )
 
     @property
     def label(self) -> str:
@@ -133,15 +123,11 @@ class Board:
 
         A method of your own goes whole, so the next form that you run is its original.
         """
-        tried = [*self.variants.records().values()]
-        named = [
-            record
-            for name in names
-            for label, record in self._labelled(name_in(name)).items()
-            if name in (label, record.name)
-        ]
-        doomed = [record for record in tried if record in named or not names]
-        for record in doomed:
+        named = []
+        for name in names:
+            forms = self._labelled(name_in(name))
+            named += [record for label, record in forms.items() if name in (label, record.name)]
+        for record in [each for each in self.variants.records().values() if each in named or not names]:
             self.variants.remove(record)
             if record.name in self._entered and (record.name in names or not names or self._is_now(record)):
                 del self._entered[record.name]
@@ -197,8 +183,8 @@ class Board:
 
     def train_only(self, name: str) -> dict[int, Entry]:
         """Fill the store, record nothing, and return each seed's entry. Processes may do this together."""
-        steps = dict(zip(self._by_seed(name), self._steps(name), strict=True))
-        entries = {seed: self._with_weights(name, step) for seed, step in steps.items()}
+        steps = zip(self._by_seed(name), self._steps(name), strict=True)
+        entries = {seed: self._with_weights(name, step) for seed, step in steps}
         if self.study.run.is_published and self._is_original(name):
             self._install(name)
         return entries
@@ -212,9 +198,8 @@ class Board:
 
     def is_served(self, record: Record, now: Record) -> bool:
         """Whether a record is that of the method as it is `now`."""
-        return record.keys == now.keys and self.store.serves(
-            record.code, record.precision or asked_precision()
-        )
+        precision = record.precision or asked_precision()
+        return record.keys == now.keys and self.store.serves(record.code, precision)
 
     def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
         """The result that an entry holds."""
@@ -291,9 +276,8 @@ class Board:
             now.settings["precision"] = [asked, ""]
         # A result that can't be cached takes the place of the last such one.
         is_once = any(each.endswith(ONCE) for each in (*now.keys, *now.code.values()))
-        return replace(
-            now, id=f"{now.name} {ONCE if is_once else plain_digest(now.keys, now.code, asked)[:8]}"
-        )
+        suffix = ONCE if is_once else plain_digest(now.keys, now.code, asked)[:8]
+        return replace(now, id=f"{now.name} {suffix}")
 
     def _original(self, name: str) -> Record | None:
         """A method that was added to a notebook after the run was made has none, and counts as the reader's."""
@@ -326,9 +310,8 @@ class Board:
         stored = self._stored(name_in(label))
         if results := stored.get(label.removesuffix(ORIGINAL)):
             return results
-        raise StudyError(
-            f"{label} has no results on these splits. These have: {'; '.join(stored) or 'none'}."
-        )
+        others = "; ".join(stored) or "none"
+        raise StudyError(f"{label} has no results on these splits. These have: {others}.")
 
     def _present(self, label: str) -> str:
         """The name in a label, for what only the present form of a method can do."""
@@ -384,17 +367,14 @@ class Board:
     def _by_seed(self, name: str) -> dict[int, Any]:
         """A copy for each training seed. A method that draws no random numbers is run once."""
         method = self._spec(name).method
-        first, settings = self.study.settings["seed"], method.get_params() if is_estimator(method) else {}
-        seeds = {
-            key: value
-            for key, value in settings.items()
-            if key.split("__")[-1] == "seed" and isinstance(value, int)
-        }
-        later = {
-            first + n: clone(method).set_params(**{key: value + n for key, value in seeds.items()})
-            for n in range(1, self.seeds.get(name, self.study.settings["seeds"]) if seeds else 1)
-        }
-        return {first if seeds else self.study.run.settings["seed"]: method} | later
+        settings = method.get_params() if is_estimator(method) else {}
+        seeds = [key for key in settings if key.split("__")[-1] == "seed" and isinstance(settings[key], int)]
+        if not seeds:
+            return {self.study.run.settings["seed"]: method}
+        copies = [method]
+        for n in range(1, self.seeds.get(name, self.study.settings["seeds"])):
+            copies.append(clone(method).set_params(**{key: settings[key] + n for key in seeds}))
+        return dict(enumerate(copies, self.study.settings["seed"]))
 
     def _steps(self, name: str) -> list[tuple]:
         """The work and the inputs for each training seed."""

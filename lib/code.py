@@ -45,17 +45,14 @@ class Package:
 
     def _set_by_hand(self) -> list[str]:
         """The constants that no longer have the values of their source, as after `text.BODY_WORDS = 50`."""
-        loaded = {
-            each.__file__: each
-            for name, each in [*sys.modules.items()]
-            if name.startswith(OURS) and hasattr(each, "__file__")
-        }
+        ours = (module for name, module in [*sys.modules.items()] if name.startswith(OURS))
+        loaded = {getattr(module, "__file__", None): module for module in ours}
         return [
-            f"{name} = {getattr(loaded[str(file)], name)!r}"
+            f"{name} = {getattr(module, name)!r}"
             for file, source in self.sources.items()
-            if str(file) in loaded
+            if (module := loaded.get(str(file)))
             for name, value in _parsed(source)[1].items()
-            if getattr(loaded[str(file)], name) != value
+            if getattr(module, name) != value
         ]
 
 

@@ -70,9 +70,7 @@ def execute(notebook: str, cells: list[Cell], study: Any, runs_methods: bool = F
                     f"{str(error).rstrip('.')}.{advice}"
                 ) from error
             if "parameters" in cell.tags and not runs_methods:
-                scope.update(
-                    {name: study.settings[name] for name in _assigned(cell) if name in study.settings}
-                )
+                scope |= {name: study.settings[name] for name in _assigned(cell) if name in study.settings}
     finally:
         DEFINING.reset(token)
     return found

@@ -72,10 +72,8 @@ def syntax(node: Any) -> Any:
     parts = {name: part for name, part in ast.iter_fields(node) if name != "returns"}
     if isinstance(node, ast.JoinedStr):  # Python 3.12.1 leaves empty texts in an f-string
         parts["values"] = [part for part in node.values if getattr(part, "value", None) != ""]
-    return [
-        type(node).__name__,
-        {name: syntax(part) for name, part in parts.items() if part not in (None, [])},
-    ]
+    given = {name: syntax(part) for name, part in parts.items() if part not in (None, [])}
+    return [type(node).__name__, given]
 
 
 def _is_docstring(node: Any) -> bool:
@@ -201,23 +199,15 @@ class _Walk:
             self.modules.add(name)
             return [name]
         self.modules.add(name)
-        package = importlib.import_module(name.partition(".")[0])
+        package = importlib.import_module(top := name.partition(".")[0])
         importlib.import_module(name)
         folders = map(Path, getattr(package, "__path__", ()))
-        files = [file for folder in folders for file in sorted(folder.rglob("*.py"))] or [
-            Path(str(package.__file__))
-        ]
-        saved = [
-            plain_digest(syntax(ast.parse(file.read_bytes()))) for file in files if file.stem.isidentifier()
-        ]
-        loaded = [
-            each for at, each in sorted(sys.modules.items()) if at.partition(".")[0] == package.__name__
-        ]
-        return [
-            name,
-            saved,
-            [{at: value for at, value in vars(each).items() if at[:2] != "__"} for each in loaded],
-        ]
+        files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+        sources = [file for file in files or [Path(str(package.__file__))] if file.stem.isidentifier()]
+        saved = [plain_digest(syntax(ast.parse(file.read_bytes()))) for file in sources]
+        loaded = [each for at, each in sorted(sys.modules.items()) if at.partition(".")[0] == top]
+        variables = [{at: value for at, value in vars(each).items() if at[:2] != "__"} for each in loaded]
+        return [name, saved, variables]
 
 
 def _reduced(thing: Any) -> list:
@@ -236,15 +226,12 @@ def _is_installed(module: str) -> bool:
         return True
     if top == "__main__":
         return False
-    spec = (
-        getattr(sys.modules[top], "__spec__", None) if top in sys.modules else importlib.util.find_spec(top)
-    )
+    is_loaded = top in sys.modules
+    spec = getattr(sys.modules[top], "__spec__", None) if is_loaded else importlib.util.find_spec(top)
     if spec is None:  # not there, or made at run time
-        return top not in sys.modules
-    places = map(str, spec.submodule_search_locations or [spec.origin])
-    return any(
-        re.search("(site|dist)-packages", at) or at.startswith(sysconfig.get_path("stdlib")) for at in places
-    )
+        return not is_loaded
+    places, stdlib = map(str, spec.submodule_search_locations or [spec.origin]), sysconfig.get_path("stdlib")
+    return any(re.search("(site|dist)-packages", at) or at.startswith(stdlib) for at in places)
 
 
 def _is_made_by_dataclass(member: Any) -> bool:
@@ -275,10 +262,8 @@ def _functions(cell: str) -> dict[tuple[str, int], list[str]]:
 
 
 def _nested(code: CodeType) -> list[CodeType]:
-    return [
-        code,
-        *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in _nested(inner)),
-    ]
+    inner = (each for value in code.co_consts if isinstance(value, CodeType) for each in _nested(value))
+    return [code, *inner]
 
 
 @cache
@@ -291,8 +276,5 @@ def _reads_by_name(code: CodeType) -> bool:
     names = {name for each in _nested(code) for name in each.co_names}
     texts = " ".join(value for each in _nested(code) for value in each.co_consts if isinstance(value, str))
     is_query = {"query", "eval"} & names and re.search(r"(?<!\w)@[A-Za-z_]", texts)
-    return bool(
-        is_query
-        or {"globals", "import_module", "__import__"} & names
-        or "eval" in _operands(code, "LOAD_GLOBAL")
-    )
+    looks_up = {"globals", "import_module", "__import__"} & names
+    return bool(is_query or looks_up or "eval" in _operands(code, "LOAD_GLOBAL"))

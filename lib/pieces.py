@@ -22,10 +22,8 @@ TABLES = ("tagging", "matching", "claims", "replication", *records.ONLY_IN_PIECE
 class Piece:
     def __init__(self, study: Study, number: str) -> None:
         self.study, self.number, self.claims = study, number, claims.Claims()
-        self.tagging, self.matching = (
-            TaggingBoard(study, standalone=number),
-            MatchingBoard(study, standalone=number),
-        )
+        self.tagging = TaggingBoard(study, standalone=number)
+        self.matching = MatchingBoard(study, standalone=number)
         self.tables: dict[str, pd.DataFrame] = {}
 
     def save(self) -> None:
@@ -34,12 +32,10 @@ class Piece:
             return
         tables = self.tables | {"claims": self.claims.table, "replication": self.claims.replication}
         items: dict[str, Any] = {}
-        boards: tuple[Any, ...] = (self.tagging, self.matching)
-        for board in boards:
+        for board in (self.tagging, self.matching):
             shown = board.shown(*board.own)
-            tables[board.name] = pd.DataFrame(
-                row for each in shown.values() for result in each for row in result.rows
-            )
+            rows = [row for results in shown.values() for result in results for row in result.rows]
+            tables[board.name] = pd.DataFrame(rows)
             for name, results in shown.items():
                 if results[0].rows[-1]["split"] == "test":
                     hits = np.array([board.items(result, "test") for result in results], np.uint8)
@@ -74,11 +70,9 @@ def replace_rows(folder: Path, number: str, tables: dict[str, pd.DataFrame]) -> 
     for table in TABLES:
         with storage.lock(folder / table):
             earlier = records.read_table(folder, table).drop(rows_of(folder, table, number).index)
-            parts = [earlier, tables.get(table, pd.DataFrame()).assign(piece=int(number))]
-            rows = sorted(
-                (row for part in parts for row in part.to_dict("records")), key=lambda r: r["piece"]
-            )
-            if rows:
+            new = tables.get(table, pd.DataFrame()).assign(piece=int(number))
+            if rows := earlier.to_dict("records") + new.to_dict("records"):
+                rows.sort(key=lambda row: row["piece"])
                 records.write_table(folder, table, pd.DataFrame(rows))
             else:
                 storage.remove(folder / f"{table}.csv")

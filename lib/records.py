@@ -118,9 +118,7 @@ class Result:
     label: str
     seed: int
     read: Callable[[], dict[str, np.ndarray]]  # gives its predictions
-    metadata: dict[
-        str, Any
-    ]  # its times and history, and the version, precision, device and libraries that made it
+    metadata: dict[str, Any]  # its times and history, and the version, precision and device that made it
     rows: list[dict[str, Any]] = field(default_factory=list)
     method: Any = None  # untrained; only a trial has it
 
@@ -168,10 +166,8 @@ class RunResults:
             return {}
         with storage.lock(file):
             if (stored := file.read_bytes()) != self._last_read[0]:
-                self._last_read = (
-                    stored,
-                    {id: Record(**each) for id, each in _parsed(self.folder)[self.task].items()},
-                )
+                parsed = _parsed(self.folder)[self.task]
+                self._last_read = stored, {id: Record(**each) for id, each in parsed.items()}
         return self._last_read[1]
 
     def load(self, record: Record, label: str) -> list[Result]:

@@ -49,11 +49,9 @@ class Scoreboard(Board):
         return [name for name in self.measured(*names) if name not in lacking]
 
     def quality(self, name: str, split: str = "test") -> Estimate:
-        return (
-            self.estimate(found, split)
-            if (found := self.results(name))
-            else Estimate.missing(self.skipped[name])
-        )
+        if not (results := self.results(name)):
+            return Estimate.missing(self.skipped[name])
+        return self.estimate(results, split)
 
     def leaderboard(self, *names: str, split: str = "test") -> dict[str, Estimate]:
         """The headline score of these methods, of their variants, and of the reader's own."""
@@ -95,29 +93,22 @@ class Scoreboard(Board):
             for label, results in self.shown(*names).items()
             for row in results[0].metadata["history"]
         ]
-        return (
-            pd.DataFrame(rows)
-            if rows
-            else pd.DataFrame(columns=["method", "train_loss", "step", "epoch", "bce"])
-        )
+        return pd.DataFrame(rows, columns=None if rows else ["method", "train_loss", "step", "epoch", "bce"])
 
     def last_check(self, name: str) -> pd.Series:
         """The end of one method's history: its step, its epoch and its validation scores."""
-        history = self._first(name).metadata["history"]
-        return pd.Series(
-            dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | (history[-1] if history else {})
-        )
+        history = self._first(name).metadata["history"] or [{}]
+        return pd.Series(dict.fromkeys(["step", "epoch", "recall_at_5"], np.nan) | history[-1])
 
     def record(self, table: str, rows: pd.DataFrame) -> None:
         """Add rows to a result file, but only those of the study's own methods, unedited."""
-        if self.study.settings == self.study.run.settings:
-            names = [
-                name for name in set(rows["method"]) if self._original(name) and self.label_of(name) == name
-            ]
-            rows = rows[rows["method"].isin(names)]
-            if "model" not in rows:
-                rows = rows.assign(model=rows["method"].map(lambda name: model_of(self.method(name))))
-            self._add_rows(table, rows.to_dict("records"))
+        if self.study.settings != self.study.run.settings:
+            return
+        names = [name for name in set(rows["method"]) if self._original(name) and self.label_of(name) == name]
+        rows = rows[rows["method"].isin(names)]
+        if "model" not in rows:
+            rows = rows.assign(model=rows["method"].map(lambda name: model_of(self.method(name))))
+        self._add_rows(table, rows.to_dict("records"))
 
     def caption(
         self, *names: str, split: str | None = "test", intervals: bool = True, theirs: bool = False

@@ -98,9 +98,7 @@ class Store:
                 f"This is computed every time, and not cached: {reason}.", StudyWarning, stacklevel=2
             )
             key, modules = os.urandom(32).hex() + keys.ONCE, set()
-        used = [
-            name for name in self.packages if any(f"{module}.".startswith(f"{name}.") for module in modules)
-        ]
+        used = [name for name in self.packages if any(f"{each}.".startswith(f"{name}.") for each in modules)]
         return key, {name: self.digest_of(name) for name in ("lib", *used)}
 
     def digest_of(self, package: str) -> str:
@@ -123,14 +121,11 @@ class Store:
     ) -> Entry | None:
         for entry in self.find(key, like):
             made = entry.metadata
-            is_trusted = made.get("device") != "mps" and self.device != "mps"  # that device has had faults
-            if (
-                self.serves(made["code"], made.get("precision"))
-                and (
-                    is_trusted or made.get("device") == self.device or entry.folder.parent != self.local.path
-                )
-                and (entry.has_weights or not with_weights)
-            ):
+            devices = {made.get("device"), self.device}
+            # MPS has had faults, so local results of it and of other devices are kept apart.
+            is_apart = "mps" in devices and len(devices) > 1 and entry.folder.parent == self.local.path
+            is_enough = entry.has_weights or not with_weights
+            if is_enough and not is_apart and self.serves(made["code"], made.get("precision")):
                 return entry
         return None
 
@@ -151,13 +146,8 @@ class Store:
         if not (entry := self.get(key, with_weights=with_weights)):
             if not self.may_compute:
                 raise NotStored(name)
-            made = {
-                "step": name,
-                "key": key,
-                "code": made_with,
-                "precision": self.precision(),
-                "device": self.device,
-            }
+            made: dict[str, Any] = {"step": name, "key": key, "code": made_with}
+            made |= {"precision": self.precision(), "device": self.device}
             folder = self.local.path / entry_name(made)
             if shared and os.environ.get("RANK", "0") != "0":
                 with tempfile.TemporaryDirectory() as scratch:

@@ -33,11 +33,7 @@ class Study:
     """
 
     def __init__(
-        self,
-        inputs: Inputs,
-        store: Store,
-        install_model: Callable[[Path], None],
-        writes_results: bool = False,
+        self, inputs: Inputs, store: Store, install_model: Callable[[Path], None], writes_results: bool
     ) -> None:
         if "torch" in sys.modules:  # it is slow to import, and a stored result needs none of it
             flush_denormals()
@@ -62,9 +58,8 @@ class Study:
     @property
     def is_edited(self) -> bool:
         """True once a setting has been changed, or a variant or a reader's own method has been run or shown."""
-        return self.settings != self.run.settings or any(
-            board.own or board.has_variants for board in self.boards
-        )
+        has_other_methods = any(board.own or board.has_variants for board in self.boards)
+        return has_other_methods or self.settings != self.run.settings
 
     def start(self, notebook: str) -> None:
         """Take the variables of the notebook's `parameters` cell as the settings, and say what is about to run."""
@@ -84,16 +79,15 @@ class Study:
             )
         usual = self.inputs.under(self.run.settings)
         data = " and ".join(dict.fromkeys(map(usual.label, self.run.tasks)))
-        seconds = None if self.run.is_published else usual.forecast().get(notebook)
-        say(
-            f"This is the `{self.run.profile}` profile, on {data}.",
-            "Its results are the published ones, so only what you change or add is trained."
-            * self.run.is_published,
-            f"By the published run's times, this notebook computes for roughly {duration(seconds)} on one core the "
-            "first time, and longer with larger models. From then on it reads the cache."
-            if seconds
-            else "",
-        )
+        cost = ""
+        if self.run.is_published:
+            cost = "Its results are the published ones, so only what you change or add is trained."
+        elif seconds := usual.forecast().get(notebook):
+            cost = (
+                f"By the published run's times, this notebook computes for roughly {duration(seconds)} on one core "
+                "the first time, and longer with larger models. From then on it reads the cache."
+            )
+        say(f"This is the `{self.run.profile}` profile, on {data}.", cost)
         say(
             ", ".join(f"`{name} = {self.settings[name]!r}`" for name in parameters) + ".",
             changed and f"What depends on {changed} is a variant, and is not recorded.",
@@ -101,9 +95,8 @@ class Study:
 
     def executed(self, notebook: str) -> definitions.Definitions:
         if (moment := (notebook, repr(self.settings))) not in self._definitions:
-            self._definitions[moment] = definitions.execute(
-                notebook, definitions.method_cells(notebook), self
-            )
+            cells = definitions.method_cells(notebook)
+            self._definitions[moment] = definitions.execute(notebook, cells, self)
         return self._definitions[moment]
 
     def defined(self, notebook: str, name: str) -> Any:
@@ -127,11 +120,9 @@ class Study:
         """
         from IPython.display import display
 
-        ends = (
-            [short_run.value, short_run.low, short_run.high]
-            if short_run and not short_run.why_missing
-            else []
-        )
+        ends = []
+        if short_run and not short_run.why_missing:
+            ends = [short_run.value, short_run.low, short_run.high]
         shown = verdicts.shown(self.run, names, ends)
         display({"text/html": shown}, raw=True, metadata={"verdicts": [*names], "short_run": ends})
 

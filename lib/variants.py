@@ -20,13 +20,10 @@ def listing(method: Any, **more: Any) -> Listing:
     settings = method.get_params() if is_estimator(method) else {}
     for name, value in list(settings.items()):
         if _is_plain_settings(value):
-            settings |= {
-                f"{name}__{field.name}": getattr(value, field.name) for field in dataclasses.fields(value)
-            }
-    return {
-        name: [_short(value), _hash(value)]
-        for name, value in ({"class": type(method)} | settings | more).items()
-    }
+            for field in dataclasses.fields(value):
+                settings[f"{name}__{field.name}"] = getattr(value, field.name)
+    every = {"class": type(method)} | settings | more
+    return {name: [_short(value), _hash(value)] for name, value in every.items()}
 
 
 def by_label(original: Record, variants: list[Record]) -> dict[str, Record]:

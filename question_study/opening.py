@@ -92,8 +92,7 @@ def _notebook() -> Path | None:
     """
     with suppress(psutil.Error):
         parent = psutil.Process(os.getppid())
-        for path in (
-            Path(parent.cwd(), part).resolve() for part in parent.cmdline() if part.endswith(".ipynb")
-        ):
+        if named := [part for part in parent.cmdline() if part.endswith(".ipynb")]:
+            path = Path(parent.cwd(), named[0]).resolve()
             return None if path.parent == definitions.NOTEBOOKS else path
     return None

@@ -21,6 +21,7 @@ from lib.store import Entry
 
 MAIN_SCORE = {"report": "top5", "pairs": "top5", "clusters": "top1"}
 SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("top1", "mrr")}
+COLUMNS = ["model", "top1", "top2", "top5", "mrr", "version"]  # that even an empty table of scores has
 
 
 class MatchingBoard(Scoreboard):
@@ -42,11 +43,7 @@ class MatchingBoard(Scoreboard):
     def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
         """Every score of these methods under each protocol, as means over the seeds."""
         scores = self._scores(names, split, ["protocol", "method"])
-        return (
-            scores
-            if len(scores)
-            else scores.reindex(columns=["model", "top1", "top2", "top5", "mrr", "version"])
-        )
+        return scores if len(scores) else scores.reindex(columns=COLUMNS)
 
     def table(self, *names: str, split: str = "test") -> pd.DataFrame:
         """Two scores for each protocol, with the report's beside them where it has any."""
@@ -61,12 +58,9 @@ class MatchingBoard(Scoreboard):
 
     def score(self, name: str, protocol: str, split: str = "test", score: str | None = None) -> Estimate:
         """Top-5 accuracy, or top-1 under `clusters`, unless another `score` is named."""
-        results = self.results(name)
-        return (
-            self.estimate(results, split, protocol, score)
-            if results
-            else Estimate.missing(self.skipped[name])
-        )
+        if not (results := self.results(name)):
+            return Estimate.missing(self.skipped[name])
+        return self.estimate(results, split, protocol, score)
 
     def estimate(
         self, results: list[Result], split: str = "test", protocol: str = "clusters", score: str | None = None
@@ -88,9 +82,6 @@ class MatchingBoard(Scoreboard):
         """For each query, whether a duplicate came first."""
         return self.judged(result, split, "clusters").relevant[:, 0]
 
-    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
-        return mean(items, self.inputs.pairs[split].query_clusters, label)
-
     def compare(self, first: str, second: str, protocol: str = "clusters") -> str:
         """A sentence on the difference in test accuracy."""
         return self._comparison(first, second, partial(self.score, protocol=protocol))
@@ -103,12 +94,13 @@ class MatchingBoard(Scoreboard):
     def fitted(self, name: str) -> Any:
         """A trained matcher, with the settings that it chose. One that kept nothing else is trained again."""
         matcher, metadata = self.method(name), self._first(name).metadata
-        chosen, splits = metadata.get("chosen"), self._splits_for(matcher)
-        matcher = matcher.but(**chosen) if chosen else matcher
+        if chosen := metadata.get("chosen"):
+            matcher = matcher.but(**chosen)
         saves = isinstance(matcher, Matcher) and type(matcher).load is not Matcher.load
         had_these_splits = _uses_cluster_splits(matcher) == metadata.get("uses_cluster_splits", False)
         with self.study.working():
             if not (saves and had_these_splits and matcher.load(self._trained_in(name))):
+                splits = self.inputs.alike_pairs if _uses_cluster_splits(matcher) else self.inputs.pairs
                 teach(matcher, splits["train"], splits["validation"])
         return matcher
 
@@ -133,13 +125,14 @@ class MatchingBoard(Scoreboard):
         if leak:
             return run_matcher, method, self.test, {"test": self.test}
         if _uses_cluster_splits(method):
-            splits = self._splits_for(method)
+            splits = self.inputs.alike_pairs
             return run_matcher, method, splits["train"], {"validation": splits["validation"]}
         held_out = {"validation": self.validation, "test": self.test}
         return run_matcher, method, self.train if hasattr(method, "fit") else None, held_out
 
     def scored(self, label: str, seed: int, method: Any, entry: Entry) -> Result:
-        entry.metadata.update({"uses_cluster_splits": True} if _uses_cluster_splits(method) else {})
+        if _uses_cluster_splits(method):
+            entry.metadata["uses_cluster_splits"] = True
         return super().scored(label, seed, method, entry)
 
     def rows(self, method: Any, result: Result) -> list[dict[str, Any]]:
@@ -157,9 +150,6 @@ class MatchingBoard(Scoreboard):
                     | {"leak": "validation" not in result.metadata["searching"]}
                 )
         return rows
-
-    def _splits_for(self, method: Any) -> dict[str, Pairs]:
-        return self.inputs.alike_pairs if _uses_cluster_splits(method) else self.inputs.pairs
 
     def _adapted(self, method: Any) -> Any:
         if isinstance(method, type) or not (hasattr(method, "index") and hasattr(method, "search")):

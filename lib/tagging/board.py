@@ -65,9 +65,16 @@ class TaggingBoard(Scoreboard):
     def recall(self, name: str, split: str = "test", *, vote: bool = False) -> Estimate:
         """Recall at 5, or that of the method's own `vote`."""
         if vote and (results := self.results(name)):
-            items = [self.items(result, split, self.method(name).vote) for result in results]
-            return self.from_items(np.array(items), split, results[0].label)
+            return self.micro(results, split, "recall", self.method(name).vote)
         return self.quality(name, split)
+
+    def micro(self, results: list[Result], split: str, score: str, offer: Any = metrics.top_tags) -> Estimate:
+        """The micro `precision`, `recall` or `f1` of the tags that `offer` picks by their probabilities."""
+        hits = np.array([self.items(result, split, offer) for result in results])
+        offered = np.mean([offer(result.predictions[split]).sum(axis=1) for result in results], axis=0)
+        true = self.inputs.questions[split].labels.sum(axis=1)
+        totals = {"precision": offered, "recall": true, "f1": (offered + true) / 2}
+        return ratio(hits, totals[score], name=results[0].label)
 
     def items(self, result: Result, split: str, offer: Any = metrics.top_tags) -> np.ndarray:
         """For each question, how many of its tags are offered."""
@@ -79,8 +86,8 @@ class TaggingBoard(Scoreboard):
             )
         return (offer(result.predictions[split]) & labels).sum(axis=1)
 
-    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
-        return ratio(items, self.inputs.questions[split].labels.sum(axis=1), name=label)
+    def estimate(self, results: list[Result], split: str = "test") -> Estimate:
+        return self.micro(results, split, "recall")
 
     def compare(self, first: str, second: str, *, vote: bool = False) -> str:
         """A sentence on the difference in test recall."""

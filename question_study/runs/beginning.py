@@ -11,23 +11,20 @@ from question_study.runs.run import Run
 
 def begin(run: Run, whole: bool, say: Callable[[str], None] = print, quietly: bool = False) -> Study:
     """Read all the data, and only then touch the run's earlier results. `quietly`, it says only where those go."""
-    if not quietly:
-        say(f"Run {run.name}: checking the data.")
-    study = study_of(run)
-    for note in inputs_of(study).adaptations():
-        if not quietly:
-            say(note)
-    if "vectors" in run.sources or run.settings["vectors"] == "glove":
-        for task in run.tasks:
-            study.inputs.vectors(task)
+    tell = (lambda text: None) if quietly else say
+    tell(f"Run {run.name}: checking the data.")
+    inputs = inputs_of(study := study_of(run))
+    for note in inputs.adaptations():
+        tell(note)
+    for task in run.tasks:
+        inputs.vectors(task)  # which reads any file of them
 
     identity = manifest.identity(run)
     if any(run.folder.glob("[!.]*")) and not (run.folder / "run.json").exists():
         say(f"{run.folder} was not made by a run. What it holds moves to {keeping.keep_previous(run)}.")
     elif not manifest.has_same_data(run):
-        say(
-            f"The settings or data of {run.name} have changed. Its results move to {keeping.keep_previous(run)}."
-        )
+        kept = keeping.keep_previous(run)
+        say(f"The settings or data of {run.name} have changed. Its results move to {kept}.")
     study = _with_todays_originals(study, run, whole, say)
     if run.is_published:
         run.make_last()
@@ -52,9 +49,8 @@ def _with_todays_originals(study: Study, run: Run, whole: bool, say: Callable[[s
         )
     older = {each["version"] for each in manifest.recorded_metadata(run)} - {*code.accepted()["versions"]}
     if whole and not run.is_received and (outdated or older):
-        say(
-            f"The code or precision of {run.name} has changed. Its results move to {keeping.keep_previous(run)}."
-        )
+        kept = keeping.keep_previous(run)
+        say(f"The code or precision of {run.name} has changed. Its results move to {kept}.")
         return _with_todays_originals(study, run, whole, say)
     if outdated:
         kept = keeping.keep_previous(run, move=False)

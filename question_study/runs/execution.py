@@ -51,24 +51,39 @@ class Execution:
         self.worker.start()
 
     def is_running(self) -> bool:
-        """Also notes the kernel's step and its memory, but not so often as to take its processor."""
-        self.seconds = time.monotonic() - self.started
-        if self.seconds > self.looked + 0.5:
-            self.looked, self.peak = self.seconds, max(self.peak, _memory(self.manager))
-            self.step, _, self.detail = self.status.read_text("utf-8").partition("\t")
         return self.worker.is_alive()
 
+    def look(self) -> None:
+        """Note the kernel's step and its memory, but not so often as to take its processor."""
+        if time.monotonic() > self.looked + 0.5:
+            self.looked = time.monotonic()
+            self.step, _, self.detail = self.status.read_text("utf-8").partition("\t")
+            with suppress(psutil.Error):
+                self.peak = max(self.peak, sum(member.memory_info().rss for member in self._family()))
+
     def stop(self) -> int | None:
-        exit_code = _stop(self.manager, self.worker)
+        """End the kernel and all that it started. Return its exit code if it had ended by itself."""
+        for _ in range(25):  # an interrupt can come while the kernel is being started
+            if self._kernel or not self.is_running():
+                break
+            self.worker.join(0.2)
+        kernel = self._kernel
+        exit_code = kernel and kernel.poll()
+        for member in self._family():
+            with suppress(psutil.Error):
+                member.kill()
+        if kernel:
+            kernel.wait()
+        self.manager.cleanup_connection_file()
         for path in (self.source, self.status, self.kernels):
             storage.remove(path)
         return exit_code
 
     def finish(self) -> None:
         """Save the executed notebook as the target, or raise what went wrong."""
-        exit_code = self.stop()
+        self.seconds, exit_code = time.monotonic() - self.started, self.stop()
         if self.error:
-            raise _explained(self.error, self.target, self.failed, exit_code, self.peak)
+            raise self._explained(self.error, exit_code)
         self.failed.replace(self.target)
 
     def _work(self) -> None:
@@ -81,71 +96,34 @@ class Execution:
         except BaseException as error:
             self.error = error
 
+    @property
+    def _kernel(self) -> Any:
+        return getattr(self.manager.provisioner, "process", None)
 
-def _process(manager: AsyncKernelManager) -> Any:
-    return getattr(manager.provisioner, "process", None)
-
-
-def _family(manager: AsyncKernelManager) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        if (process := _process(manager)) and process.poll() is None:
-            kernel = psutil.Process(process.pid)
-            return [kernel, *kernel.children(recursive=True)]
-    return []
-
-
-def _memory(manager: AsyncKernelManager) -> int:
-    with suppress(psutil.Error):
-        return sum(member.memory_info().rss for member in _family(manager))
-    return 0
-
-
-def _stop(manager: AsyncKernelManager, worker: threading.Thread) -> int | None:
-    """End the kernel and all that it started. Return its exit code if it had ended by itself."""
-    for _ in range(25):  # an interrupt can come while the kernel is being started
-        if _process(manager) or not worker.is_alive():
-            break
-        worker.join(0.2)
-    process = _process(manager)
-    exit_code = process and process.poll()
-    for member in _family(manager):
+    def _family(self) -> list[psutil.Process]:
         with suppress(psutil.Error):
-            member.kill()
-    if process:
-        process.wait()
-    manager.cleanup_connection_file()
-    return exit_code
+            if (kernel := self._kernel) and kernel.poll() is None:
+                process = psutil.Process(kernel.pid)
+                return [process, *process.children(recursive=True)]
+        return []
 
-
-def _explained(
-    error: BaseException, target: Path, failed: Path, exit_code: int | None, peak: int
-) -> BaseException:
-    name, remedy = (
-        target.stem,
-        TO_LOWER.get(target.name[:2], "--jobs 1, or a lower --set questions or corpus"),
-    )
-    if isinstance(error, DeadKernelError) or exit_code is not None:
-        cause = "was killed, which is what the system does when memory runs out" if exit_code == -9 else (
-            f"died with exit code {exit_code}, perhaps for lack of memory"
-        )  # fmt: skip
-        return NotebookFailed(
-            f"{name}{_last_cell(failed)}: the kernel {cause}. It held {peak / 1e9:.1f} GB. Try {remedy}."
-        )
-    if not isinstance(error, papermill.PapermillExecutionError):
-        return error
-    first_line = error.source.strip().partition("\n")[0]
-    where = f"{name}, cell {error.cell_index + 1} (`{first_line}`)"
-    if NO_SPACE.search(error.evalue):
-        return StudyError(f"{where}: {DISK_FULL}")
-    if error.ename in ("StudyError", "TooLittleData"):
-        return StudyError(f"{where}: {error.evalue}")
-    if "MemoryError" in error.ename or "can't allocate memory" in error.evalue:
-        return NotebookFailed(f"{where}: out of memory. Try {remedy}.")
-    return NotebookFailed(f"{where}: {error.ename}: {error.evalue}\nThe traceback is in {failed}")
-
-
-def _last_cell(failed: Path) -> str:
-    with suppress(OSError, ValueError, StudyError):
-        cells = enumerate(notebooks.read(failed).cells, 1)
-        return f", cell {max(n for n, cell in cells if cell.metadata.get('papermill', {}).get('start_time'))}"
-    return ""
+    def _explained(self, error: BaseException, exit_code: int | None) -> BaseException:
+        name = self.target.stem
+        remedy = TO_LOWER.get(name[:2], "--jobs 1, or a lower --set questions or corpus")
+        if isinstance(error, DeadKernelError) or exit_code is not None:
+            cause = f"died with exit code {exit_code}, perhaps for lack of memory"
+            if exit_code == -9:
+                cause = "was killed, which is what the system does when memory runs out"
+            held = f"{self.peak / 1e9:.1f} GB"
+            return NotebookFailed(f"{name}: the kernel {cause}. It held {held}. Try {remedy}.")
+        if not isinstance(error, papermill.PapermillExecutionError):
+            return error
+        first_line = error.source.strip().partition("\n")[0]
+        where = f"{name}, cell {error.cell_index + 1} (`{first_line}`)"
+        if NO_SPACE.search(error.evalue):
+            return StudyError(f"{where}: {DISK_FULL}")
+        if error.ename in ("StudyError", "TooLittleData"):
+            return StudyError(f"{where}: {error.evalue}")
+        if "MemoryError" in error.ename or "can't allocate memory" in error.evalue:
+            return NotebookFailed(f"{where}: out of memory. Try {remedy}.")
+        return NotebookFailed(f"{where}: {error.ename}: {error.evalue}\nThe traceback is in {self.failed}")

@@ -227,7 +227,7 @@ class Inputs:
             train = self.metadata("tagging")["splits"]["train"]
             if train * 20 < settings["network_min_steps"] * 64:
                 notes.append("On so few questions, networks stop after 20 epochs and encoders after 3.")
-        if settings["vectors"] == "derived" and "vectors" not in self.run.sources:
+        if not self.vectors_file:
             notes.append(f"Word vectors are derived from {Path(settings['small_model']).name}, not GloVe.")
         return notes
 
@@ -264,52 +264,51 @@ class Inputs:
 
     def vectors(self, task: str) -> WordVectors:
         """The vectors that the run's methods use."""
-        if "vectors" in self.run.sources:
-            return self._from_file(task, "vectors")
-        if self.settings["vectors"] == "glove":
-            return self.glove(task, self.settings["dimension"])
+        if name := self.vectors_file:
+            return self._from_file(task, name)
         return self.derived(task, self.settings["dimension"])
+
+    @property
+    def vectors_file(self) -> str | None:
+        """The name of their source, unless they are derived."""
+        if "vectors" in self.run.sources:
+            return "vectors"
+        return f"glove-{self.settings['dimension']}" if self.settings["vectors"] == "glove" else None
 
     def vectors_for(self, tasks: list[Pairs]) -> WordVectors:
         """The run's vectors hold the words of its own splits. These hold the words of other search tasks."""
-        name = "vectors" if "vectors" in self.run.sources else f"glove-{self.settings['dimension']}"
-        if name != "vectors" and self.settings["vectors"] != "glove":
+        if not (name := self.vectors_file):
             return self.vectors("matching")
-        entry = self.tables.step(
-            f"{name}, other tasks", preparation.trim_vectors, self.source(name), name, tasks, 0
-        )
-        return WordVectors.load(entry.folder)
+        making = preparation.trim_vectors, self.source(name), name, tasks, 0
+        return WordVectors.load(self.tables.step(f"{name}, other tasks", *making).folder)
 
     def every_glove(self, task: str) -> list[WordVectors]:
         """Those of Stanford's sizes that the run has, smallest first."""
-        return [self.glove(task, size) for size in (50, 100, 200, 300) if f"glove-{size}" in self.run.sources]
-
-    def glove(self, task: str, dimension: int) -> WordVectors:
-        return self._from_file(task, f"glove-{dimension}")
+        names = [f"glove-{size}" for size in (50, 100, 200, 300)]
+        return [self._from_file(task, name) for name in names if name in self.run.sources]
 
     @_remembered(*CUTTING, "small_model")
     def derived(self, task: str, dimension: int) -> WordVectors:
         """They are derived only when a step reads them."""
         encoder = Pretrained(self.settings["small_model"])
         making = (derive_vectors, encoder, self._texts(task))
-        read = cache(partial(self.under(self.settings)._derived, task, dimension))
-        return LazyVectors(read, name=_derived_name(encoder, dimension), dimension=dimension, digest=making)
+        name = f"{'MiniLM' if 'MiniLM' in encoder.name else encoder.name}-derived {dimension}-d"
+        step = self.under(self.settings)._step  # under the settings of this moment
 
-    def _derived(self, task: str, dimension: int) -> WordVectors:
-        encoder, depends_on = Pretrained(self.settings["small_model"]), (*SPLIT_BY[task], "small_model")
-        entry = self._step(f"derived vectors, {task}", depends_on, derive_vectors, encoder, self._texts(task))
-        whole = WordVectors.load(entry.folder)
-        return WordVectors(
-            _derived_name(encoder, dimension), whole.words, np.array(whole.matrix[:, :dimension])
-        )
+        @cache
+        def read() -> WordVectors:
+            entry = step(f"derived vectors, {task}", (*SPLIT_BY[task], "small_model"), *making)
+            whole = WordVectors.load(entry.folder)
+            return WordVectors(name, whole.words, np.array(whole.matrix[:, :dimension]))
+
+        return LazyVectors(read, name=name, dimension=dimension, digest=making)
 
     @_remembered(*CUTTING, "dimension")
     def _from_file(self, task: str, name: str) -> WordVectors:
         everyday = EVERYDAY_WORDS if name in ("vectors", f"glove-{self.settings['dimension']}") else 0
         inputs = self.source(name), name, self._texts(task), everyday
-        return WordVectors.load(
-            self._step(f"{name}, {task}", SPLIT_BY[task], preparation.trim_vectors, *inputs).folder
-        )
+        entry = self._step(f"{name}, {task}", SPLIT_BY[task], preparation.trim_vectors, *inputs)
+        return WordVectors.load(entry.folder)
 
     def _texts(self, task: str) -> list[Questions | Pairs]:
         splits = SPLITS if task == "tagging" else ("test", "validation")
@@ -337,10 +336,6 @@ def _notes_on_tags(metadata: dict[str, Any], wanted: int) -> Iterator[str]:
         yield "With five tags or fewer, recall at 5 is always 1. Read precision at 1 instead."
 
 
-def _derived_name(encoder: Pretrained, dimension: int) -> str:
-    return f"{'MiniLM' if 'MiniLM' in encoder.name else encoder.name}-derived {dimension}-d"
-
-
 def _ready_to_compute(device: str) -> str:
     """Import torch, which a stored result doesn't need, and set it up. Return the precision of large networks."""
     from lib.precision import precision_on
@@ -358,13 +353,10 @@ def study_of(
         received.append(packing.Published(records_of(run.name)))
         if run.name == "thorough":  # a piece may show a result of the lessons
             received.append(packing.Published(records_of("reference")))
-    local = Folder(run.workspace / "data" / "cache")
-    store = Store(
-        local, device, partial(_ready_to_compute, device), packages.PACKAGES, received, StepReporter(), on_use
-    )
-    return Study(
-        Inputs(run, store, run.settings, {}), store, partial(keeping.install_model, run), writes_results
-    )
+    local, precision = Folder(run.workspace / "data" / "cache"), partial(_ready_to_compute, device)
+    store = Store(local, device, precision, packages.PACKAGES, received, StepReporter(), on_use)
+    inputs = Inputs(run, store, run.settings, {})
+    return Study(inputs, store, partial(keeping.install_model, run), writes_results)
 
 
 def inputs_of(study: Study) -> Inputs:

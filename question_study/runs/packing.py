@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from question_study.models.compression import compress_matcher, compress_tagger
 
 FORMAT_VERSION = 2
 INDEX = "index.json"
+KINDS = ("probabilities", "hits", "arrays")  # of a tagger, a matcher, and `study.cached`
 KEPT_TAGS, KEPT_FROM = 10, 0.1  # a question's likeliest tags, and as many again if they have this probability
 JUDGE = "matcher judge"
 WITH_WEIGHTS = ("tagger best", "tagger lstm-pooled", "matcher best", JUDGE)
@@ -57,9 +59,9 @@ class PublishedEntry(Entry):
         arrays = {name: each.astype("f4") if each.dtype == "f2" else each for name, each in stored.items()}
         for split in ("validation", "test") if self.metadata["kind"] == "probabilities" else ():
             if f"{split}_rest" in arrays:
-                arrays[split] = _filled(
-                    *(arrays.pop(f"{split}_{part}") for part in ("kept", "values", "rest"))
-                )
+                kept, values, rest = (arrays.pop(f"{split}_{part}") for part in ("kept", "values", "rest"))
+                arrays[split] = np.repeat(rest[:, None], kept.shape[1], axis=1)
+                arrays[split][kept] = values
         return arrays
 
 
@@ -75,9 +77,8 @@ class Published:
     def find(self, key: str) -> Iterable[Entry]:
         if key in self.files and key not in self._read:
             source = self.folder / self.files[key]
-            self._read[key] = PublishedEntry(
-                source, json.loads(source.with_suffix(".json").read_bytes()) | {"key": key}
-            )
+            metadata = json.loads(source.with_suffix(".json").read_bytes())
+            self._read[key] = PublishedEntry(source, metadata | {"key": key})
         return [self._read[key]] if key in self._read else []
 
 
@@ -89,34 +90,25 @@ def pack(study: Study, entry: Entry, target: Path, only_hits: bool = False) -> N
         if entry.folder.is_dir():
             shutil.copytree(entry.folder, target)
         return
-    kind = next(
-        name for name in ("probabilities", "hits", "arrays") if f"{name}.npz" in entry.metadata["files"]
-    )
-    result = Result("", 0, entry.arrays, {})
-    arrays = result.predictions
+    kind = next(name for name in KINDS if f"{name}.npz" in entry.metadata["files"])
+    result, arrays = Result("", 0, entry.arrays, {}), {}
     if kind == "probabilities":
-        splits = [split for split in ("validation", "test") if split in arrays]
+        splits = [split for split in ("validation", "test") if split in result.predictions]
         arrays = {f"{split}_losses": study.tagging.losses(result, split) for split in splits}
-        arrays |= {
-            f"{s}_{part}": kept for s in splits for part, kept in _likeliest(result.predictions[s]).items()
-        }
-    elif entry.metadata.get("uses_cluster_splits"):  # notebook 10 has its results, as steps of its own
-        arrays = {}
+        for split in splits:
+            arrays |= _likeliest(result.predictions[split], split)
+    elif entry.metadata.get("uses_cluster_splits"):
+        pass  # notebook 10 has its results, as steps of its own
     elif kind == "hits" and only_hits:
-        judged = ((split, protocol) for split in entry.metadata["searching"] for protocol in PROTOCOLS)
-        arrays = {
-            f"{s}_{protocol}": study.matching.judged(result, s, protocol).relevant for s, protocol in judged
-        }
-    elif kind == "hits":
-        arrays = {
-            name: each.astype("f2") if name.endswith("_scores") else each for name, each in arrays.items()
-        }
+        for split, protocol in product(entry.metadata["searching"], PROTOCOLS):
+            arrays[f"{split}_{protocol}"] = study.matching.judged(result, split, protocol).relevant
+    else:
+        for name, each in result.predictions.items():
+            arrays[name] = each.astype("f2") if kind == "hits" and name.endswith("_scores") else each
     if any(each.dtype.kind not in "biuf" for each in arrays.values()):
         raise StudyError(f"The step {entry.metadata['step']} holds text, which is never published.")
     save_arrays(target.with_suffix(".npz"), arrays)
-    metadata = {
-        key: value for key, value in entry.metadata.items() if key not in ("files", "checksum", "key")
-    }
+    metadata = {key: entry.metadata[key] for key in entry.metadata if key not in ("files", "checksum", "key")}
     metadata |= {"kind": kind} | ({"only_hits": True} if kind == "hits" and only_hits else {})
     storage.write_text(target.with_suffix(".json"), json.dumps(metadata) + "\n")
 
@@ -131,19 +123,14 @@ def pack_weights(entry: Entry, target: Path) -> None:
         shutil.copytree(entry.folder, target, ignore=shutil.ignore_patterns("*.npz", METADATA))
 
 
-def _likeliest(probabilities: np.ndarray) -> dict[str, np.ndarray]:
+def _likeliest(probabilities: np.ndarray, split: str) -> dict[str, np.ndarray]:
     """The other tags of a question get their mean, which is never above the highest of them."""
     rank = np.argsort(np.argsort(-probabilities, kind="stable"))
     kept = (rank < KEPT_TAGS) | ((rank < 2 * KEPT_TAGS) & (probabilities >= KEPT_FROM))
     others = np.ma.masked_array(probabilities, kept)
     rest = np.minimum(others.mean(axis=1, dtype=float), others.max(axis=1)).filled(0)
-    return {"kept": kept, "values": probabilities[kept], "rest": rest.astype(probabilities.dtype)}
-
-
-def _filled(kept: np.ndarray, values: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    probabilities = np.repeat(rest[:, None], kept.shape[1], axis=1)
-    probabilities[kept] = values
-    return probabilities
+    parts = {"kept": kept, "values": probabilities[kept], "rest": rest.astype(probabilities.dtype)}
+    return {f"{split}_{name}": part for name, part in parts.items()}
 
 
 def save_arrays(path: Path, arrays: dict[str, Any]) -> None:

@@ -126,9 +126,8 @@ def split_banking(folder: Path, train: Source, test: Source) -> dict:
     """Its training file is sorted by intent, and every tenth question of it is kept for validation."""
     first, second = (clean(read_questions(path_of(each, "BANKING77"))) for each in (train, test))
     first["split"] = np.where(np.arange(len(first)) % 10 == 9, "validation", "train")
-    pd.concat([first, second.assign(split="test")]).to_parquet(
-        folder / "questions.parquet", compression="zstd"
-    )
+    both = pd.concat([first, second.assign(split="test")])
+    both.to_parquet(folder / "questions.parquet", compression="zstd")
     return {"tags": first["tags"].explode().value_counts().index.tolist()}
 
 

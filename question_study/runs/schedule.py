@@ -52,9 +52,9 @@ def side_by_side(
 
     On a failure the others stop, and go on from their checkpoints next time.
     """
-    order = TopologicalSorter(
-        {path: [p for p in paths if p.name[:2] in after.get(path.name[:2], "").split()] for path in paths}
-    )
+    order = TopologicalSorter[Path]()
+    for path in paths:
+        order.add(path, *(other for other in paths if other.name[:2] in after.get(path.name[:2], "").split()))
     order.prepare()
     ready, running = list[Path](), dict[Path, Execution]()
     try:
@@ -64,10 +64,12 @@ def side_by_side(
                 path = ready.pop(0)
                 running[path] = start(path)
             time.sleep(0.05)
-            for path in [path for path, each in running.items() if not each.is_running()]:
-                (execution := running.pop(path)).finish()
-                order.done(path)
-                yield path, execution
+            for path, execution in [*running.items()]:
+                execution.look()
+                if not execution.is_running():
+                    running.pop(path).finish()
+                    order.done(path)
+                    yield path, execution
             on_tick(running)
     finally:
         for execution in running.values():
@@ -99,17 +101,13 @@ def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
     code, line, began = manifest.code_digest(), StatusLine(), time.monotonic()
 
     def start(path: Path) -> Execution:
-        return Execution(
-            notebooks.blank(path, _left_out(run)), run.folder / "notebooks" / path.name, variables
-        )
+        notebook = notebooks.blank(path, _left_out(run))
+        return Execution(notebook, run.folder / "notebooks" / path.name, variables)
 
     def show(running: dict[Path, Execution]) -> None:
-        steps = {
-            path.stem: f"{path.name[:2]} {each.step}" if each.step else path.stem
-            for path, each in running.items()
-        }
-        if details := [steps[path.stem] + each.detail for path, each in running.items()]:
-            line.show(" ".join(steps.values()), " | ".join(details))
+        steps = [f"{path.name[:2]} {each.step}" if each.step else path.stem for path, each in running.items()]
+        if details := [step + each.detail for step, each in zip(steps, running.values(), strict=True)]:
+            line.show(" ".join(steps), " | ".join(details))
 
     if jobs > 1:
         chosen = sorted(chosen, key=lambda path: [*FIRST, path.name[:2]].index(path.name[:2]))

@@ -35,10 +35,8 @@ def write_records(run: Run, folder: Path) -> int:
         used = Counter[str]()
 
         def pack(key: str, name: str, made: dict, prefix: str = "", only_hits: bool = False) -> None:
-            if not (
-                entry := study.store.get(key, like=made.get("metadata"))
-                or next(iter(earlier.find(key)), None)
-            ):
+            entry = study.store.get(key, like=made.get("metadata")) or next(iter(earlier.find(key)), None)
+            if not entry:
                 raise StudyError(f"The cache no longer holds {name}. Run {run.name} again, then publish.")
             if key not in index["entries"]:
                 used[stem := slug(prefix + name)] += 1
@@ -67,27 +65,24 @@ def write_records(run: Run, folder: Path) -> int:
             if asked:
                 index["notebooks"][number] = [{"name": step["name"], "key": step["key"]} for step in asked]
             if is_thorough:
-                index["pieces"][number] = _methods_of(
-                    study.piece(number), before["pieces"].get(number, {}), index
-                )
-        ids = {
-            name: each for task in run.tasks for name, each in identities.of(inputs_of(study), task).items()
-        }
+                methods = before["pieces"].get(number, {})
+                index["pieces"][number] = _methods_of(study.piece(number), methods, {*index["entries"]})
+        ids = {}
+        for task in run.tasks:
+            ids |= identities.of(inputs_of(study), task)
         packing.save_arrays(partial / identities.FILE, ids)
         storage.write_json(partial / packing.INDEX, index)
     return len(index["entries"])
 
 
-def _methods_of(piece: Piece, earlier: dict[str, dict], index: dict[str, Any]) -> dict[str, dict]:
-    """A piece's originals by task, as far as their results are published."""
+def _methods_of(piece: Piece, earlier: dict[str, dict], keys: set[str]) -> dict[str, dict]:
+    """A piece's originals by task, as far as their results are among the published `keys`."""
     found = {}
     for board in (piece.tagging, piece.matching):
         methods = earlier.get(board.name, {})
         for name, record in board.originals.records().items():
             methods[name] = listed(record) | {"model": record.results[0]["rows"][0]["model"]}
-        found[board.name] = {
-            name: each for name, each in methods.items() if {*each["keys"]} <= {*index["entries"]}
-        }
+        found[board.name] = {name: each for name, each in methods.items() if {*each["keys"]} <= keys}
     return found
 
 
@@ -106,10 +101,8 @@ def opened(
     """The workspace's copy of a published run. It is made again if the records or the data change."""
     folder = runs.folder_of(workspace, name)
     with storage.lock(folder.with_name(f"{folder.name}-opening")):
-        earlier, request = (
-            storage.read_json(folder / COPY_OF, {}),
-            published_request(workspace, name, data, device),
-        )
+        earlier = storage.read_json(folder / COPY_OF, {})
+        request = published_request(workspace, name, data, device)
         if (folder / "run.json").exists() and not earlier:
             raise StudyError(
                 f"{folder} holds a run of your own, and the published run needs that name. Rename it."
@@ -162,11 +155,9 @@ def _record(board: Board, name: str, method: dict[str, Any]) -> Record:
 
 def _check_data(study: Study, source: Path) -> None:
     """The pieces have the reference's splits."""
-    folder = next(
-        (each for each in (source, runs.records_of("reference")) if (each / identities.FILE).exists()), None
-    )
+    folder = source if (source / identities.FILE).exists() else runs.records_of("reference")
     for task in study.run.tasks:
-        if folder and not identities.are_in(folder, inputs_of(study), task):
+        if (folder / identities.FILE).exists() and not identities.are_in(folder, inputs_of(study), task):
             path = inputs_of(study).source(runs.TASK_INPUTS[task]).path
             raise StudyError(
                 f"{path} holds other questions than the published run's, or with other labels, or in another order. "
