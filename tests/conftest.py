@@ -17,6 +17,7 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 for variable in (RUN_VARIABLE, WORKSPACE_VARIABLE):
     os.environ.pop(variable, None)
+sys.modules.setdefault("rfc3987_syntax", None)  # as the command does, for speed
 
 
 @pytest.fixture(scope="session")

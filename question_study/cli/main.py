@@ -194,6 +194,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
     gc.set_threshold(100_000)  # collecting during imports, and at the exit, is a fifth of a short command
     atexit.register(gc.freeze)
+    # nbformat's jsonschema imports this if it can, which takes seconds, for a format that no notebook has.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     if hasattr(sys.stdout, "reconfigure"):
         encoding = "utf-8" if getattr(options, "csv", False) else None
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", line_buffering=True)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -276,6 +277,19 @@ def test_a_harmless_edit_computes_nothing(opened, save_edit, old, new):
     save_edit(old, new)
     assert opened().tagging.scores("prior", "linear").index.tolist() == ["prior", "linear"]
     assert entries(study) == cached
+
+
+def test_a_stored_result_needs_no_torch_and_a_computed_one_has_no_denormals(opened, tmp_path):
+    opened().tagging.scores("linear")
+    script = f"""
+import sys, lib
+study = lib.open_study(workspace={str(tmp_path)!r})
+study.tagging.scores("linear")
+assert "torch" not in sys.modules
+found = study.cached("halved", lambda least: {{"half": least / 2}}, sys.float_info.min)
+assert found["half"].tobytes() == bytes(8)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_conflict_markers_in_a_notebook_are_named(opened, save_edit, tmp_path, ask):
