@@ -93,8 +93,8 @@ class Inputs:
 
     def _step(self, name: str, depends_on: tuple[str, ...], work: Callable[..., Any], *inputs: Any) -> Entry:
         """A run's imported inputs serve by their names while they fit the settings, as it may lack their files."""
-        folder = Folder(self.run.folder / IMPORTED_ENTRIES)
-        candidates = folder.matching(f"{slug(name)}-*") if self._fits(depends_on) else ()
+        layers = [each for each in self.store.received if isinstance(each, Folder) and self._fits(depends_on)]
+        candidates = (each for layer in layers for each in layer.matching(f"{slug(name)}-*"))
         imported = [each for each in candidates if each.metadata["step"] == name]
         has_files = all(each.is_there for each in inputs if isinstance(each, Source))
         if imported and not (has_files and packages.is_edited()):

@@ -67,7 +67,7 @@ def write_records(run: Run, folder: Path) -> int:
             if is_thorough:
                 methods = before["pieces"].get(number, {})
                 index["pieces"][number] = _methods_of(study.piece(number), methods, {*index["entries"]})
-        ids = {}
+        ids: dict[str, Any] = {}
         for task in run.tasks:
             ids |= identities.of(inputs_of(study), task)
         packing.save_arrays(partial / identities.FILE, ids)
