@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lib.data import Pairs
 from lib.matching.search import NOTHING, Hits
@@ -81,16 +82,18 @@ def average_precision(
     confidence: np.ndarray, is_right: np.ndarray, has_duplicate: np.ndarray, groups: np.ndarray
 ) -> Estimate:
     """That of `scores`, with whole `groups` of queries resampled."""
-    order = np.argsort(-confidence, kind="stable")
-    group = np.unique(groups, return_inverse=True)[1][order]
-    ends = np.flatnonzero(np.diff(confidence[order], append=-np.inf))
-    right = np.flatnonzero(is_right[order])  # only these add to the area
-    last_tied = ends[np.searchsorted(ends, right)]
-    last_right = np.searchsorted(right, last_tied, side="right") - 1
-    wanted, areas = np.bincount(group, has_duplicate[order]), []
-    for times in [np.ones(len(wanted)), *times_drawn(len(wanted))]:
-        weights = times.take(group)
-        hits = weights.take(right)
-        precision = np.cumsum(hits).take(last_right) / np.maximum(np.cumsum(weights).take(last_tied), 1)
-        areas.append(precision @ hits.astype(float) / max(times @ wanted, 1))
-    return Estimate(float(areas[0]), np.array(areas[1:]), items=len(wanted))
+    group = np.unique(groups, return_inverse=True)[1]
+    count = int(group.max()) + 1
+    # Recall rises only at the confidence of a right answer, so each query is put at the next such step down.
+    cuts = np.unique(-confidence[is_right])
+    step = np.searchsorted(cuts, -confidence)
+    queries, right = (
+        csr_array((counted, (step, group)), (len(cuts) + 1, count), np.float32)[:-1]
+        for counted in (np.ones(len(step)), is_right)
+    )
+    wanted, areas = np.bincount(group, has_duplicate), []
+    for times in [np.ones((1, count)), *np.array_split(times_drawn(count), 100)]:  # a row for each resample
+        accepted, new_hits = (queries @ times.T).cumsum(axis=0), right @ times.T
+        precision = new_hits.cumsum(axis=0) / np.maximum(accepted, 1)
+        areas.extend((precision * new_hits).sum(axis=0, dtype=float) / np.maximum(times @ wanted, 1))
+    return Estimate(float(areas[0]), np.array(areas[1:]), items=count)

@@ -86,8 +86,8 @@ class TaggingBoard(Scoreboard):
             )
         return (offer(result.predictions[split]) & labels).sum(axis=1)
 
-    def from_items(self, items: np.ndarray, split: str, label: str) -> Estimate:
-        return ratio(items, self.inputs.questions[split].labels.sum(axis=1), name=label)
+    def estimate(self, results: list[Result], split: str = "test") -> Estimate:
+        return self.micro(results, split, "recall")
 
     def compare(self, first: str, second: str, *, vote: bool = False) -> str:
         """A sentence on the difference in test recall."""

@@ -18,15 +18,9 @@ from question_study.runs.status import STATUS_VARIABLE, StatusLine
 
 # These use what the others compute or save, so they wait for them.
 AFTER = {"06": "05", "07": "04 05", "08": "02 03 04 05 06 11 12 13", "09": "02 03 04 05 10", "10": "05"}
-FIRST = (
-    "05",
-    "04",
-    "10",
-    "03",
-    "12",
-    "11",
-    "13",
-)  # the longest chains start first, so that the cores end together
+AFTER_IF_PUBLISHED = {"08": "11 12 13"}  # the lessons' results and models are there already
+# The longest start first, so that the cores end together.
+FIRST = ("09", "05", "04", "10", "03", "08", "12", "11", "13")
 MEMORY_FOR_TWO = 11e9
 
 
@@ -52,14 +46,15 @@ def side_by_side(
     jobs: int,
     start: Callable[[Path], Execution],
     on_tick: Callable[[dict[Path, Execution]], None],
+    after: dict[str, str] = AFTER,
 ) -> Generator[tuple[Path, Execution], None, None]:
     """Each notebook as it ends. Of those that are ready, the first in `paths` starts first.
 
     On a failure the others stop, and go on from their checkpoints next time.
     """
-    order = TopologicalSorter(
-        {path: [p for p in paths if p.name[:2] in AFTER.get(path.name[:2], "").split()] for path in paths}
-    )
+    order = TopologicalSorter[Path]()
+    for path in paths:
+        order.add(path, *(other for other in paths if other.name[:2] in after.get(path.name[:2], "").split()))
     order.prepare()
     ready, running = list[Path](), dict[Path, Execution]()
     try:
@@ -69,10 +64,12 @@ def side_by_side(
                 path = ready.pop(0)
                 running[path] = start(path)
             time.sleep(0.05)
-            for path in [path for path, each in running.items() if not each.is_running()]:
-                (execution := running.pop(path)).finish()
-                order.done(path)
-                yield path, execution
+            for path, execution in [*running.items()]:
+                execution.look()
+                if not execution.is_running():
+                    running.pop(path).finish()
+                    order.done(path)
+                    yield path, execution
             on_tick(running)
     finally:
         for execution in running.values():
@@ -104,21 +101,18 @@ def execute_all(run: Run, chosen: list[Path], jobs: int) -> None:
     code, line, began = manifest.code_digest(), StatusLine(), time.monotonic()
 
     def start(path: Path) -> Execution:
-        return Execution(
-            notebooks.blank(path, _left_out(run)), run.folder / "notebooks" / path.name, variables
-        )
+        notebook = notebooks.blank(path, _left_out(run))
+        return Execution(notebook, run.folder / "notebooks" / path.name, variables)
 
     def show(running: dict[Path, Execution]) -> None:
-        steps = {
-            path.stem: f"{path.name[:2]} {each.step}" if each.step else path.stem
-            for path, each in running.items()
-        }
-        if details := [steps[path.stem] + each.detail for path, each in running.items()]:
-            line.show(" ".join(steps.values()), " | ".join(details))
+        steps = [f"{path.name[:2]} {each.step}" if each.step else path.stem for path, each in running.items()]
+        if details := [step + each.detail for step, each in zip(steps, running.values(), strict=True)]:
+            line.show(" ".join(steps), " | ".join(details))
 
     if jobs > 1:
         chosen = sorted(chosen, key=lambda path: [*FIRST, path.name[:2]].index(path.name[:2]))
-    with closing(line), closing(side_by_side(chosen, jobs, start, show)) as ended:
+    after = AFTER_IF_PUBLISHED if run.is_published else AFTER
+    with closing(line), closing(side_by_side(chosen, jobs, start, show, after)) as ended:
         for number, (path, execution) in enumerate(ended, 1):
             seconds, peak = round(execution.seconds, 1), execution.peak
             with manifest.editing(run) as content:
