@@ -24,12 +24,10 @@ from question_study.models.duplicates.hybrid import Hybrid, as_hits, once
 from question_study.serving.for_duplicates import POSSIBLE
 from question_study.serving.shared_text import SharedText
 
-# A weaker weight would let two titles that differ in one telling word, such as "on" and "off", be duplicates.
-TEMPLATE_WEIGHTS = (-20, -25)
-GAP_WEIGHTS = (0, -5, -10, -15)
-CUTS = list(
-    product((0.25, 0.3, 0.35, 0.4, 0.5), (0.3, 0.4, 0.5, 0.6, 0.7))
-)  # for a small corpus and a large one
+# A weaker weight or a lower cut would join two titles that differ in one telling word, such as "on" and "off".
+TEMPLATE_WEIGHTS, SMALL_CUTS = (-20, -25), (0.35, 0.4, 0.45, 0.5)
+GAP_WEIGHTS, LARGE_CUTS = (0, -5, -10, -15), (0.35, 0.4, 0.5, 0.6, 0.7)
+CUTS = list(product(SMALL_CUTS, LARGE_CUTS))
 random = np.random.default_rng(0)
 
 
@@ -114,7 +112,7 @@ def tables(study: Study, trackers: list[Path]) -> dict[tuple[str, str], pd.DataF
 def chosen(corpora: list[Corpus], sbert: Sbert) -> Hybrid:
     """A logistic regression on the first matches, and a search for the numbers that make the best groups.
 
-    Each domain counts alike. A corpus's merit counts as a share of the best that any of the numbers give it.
+    Each domain counts alike. A corpus's F0.5 counts as a share of the best that any of the numbers give it.
     """
     in_domain = Counter(each.domain for each in corpora)
     shares = [1 / in_domain[each.domain] for each in corpora]
@@ -127,15 +125,14 @@ def chosen(corpora: list[Corpus], sbert: Sbert) -> Hybrid:
     for searched in product(TEMPLATE_WEIGHTS, GAP_WEIGHTS):
         hybrid = Hybrid(sbert, weights=(*fitted, *searched), bias=bias)
         candidates += [hybrid.but(group_cuts=cuts) for cuts in CUTS]
-        scores.append([[merit(*counts) for counts in each.grouped(hybrid, CUTS)] for each in corpora])
+        scores.append([[f_half(*counts) for counts in each.grouped(hybrid, CUTS)] for each in corpora])
     table = np.hstack(scores)  # a row for each corpus, and a column for each candidate
     return candidates[np.argmax(shares @ (table / table.max(axis=1, keepdims=True)))]
 
 
-def merit(right: float, made: float, linked: float) -> float:
-    """F0.5, in which precision counts twice as much as recall. It is halved if the groups are mostly wrong."""
-    f_half = 1.25 * right / (made + 0.25 * linked)
-    return f_half if right >= made / 2 else f_half / 2
+def f_half(right: float, made: float, linked: float) -> float:
+    """Like F1, but precision counts twice as much as recall."""
+    return 1.25 * right / (made + 0.25 * linked)
 
 
 def scored(corpus: Corpus, hybrid: Hybrid) -> dict[str, float]:

@@ -107,7 +107,7 @@ class QuestionMatcher:
         """What the first look didn't see, or left out, can only lower a probability."""
         probabilities, again = pairs["probability"].to_numpy(float, copy=True), dict[int, tuple[str, str]]()
         ends = pairs[["query", "match"]].to_numpy()
-        for n in np.flatnonzero(probabilities > WORTH_A_LOOK):
+        for n in np.flatnonzero(probabilities > WORTH_A_LOOK).tolist():
             ours, theirs = queries[ends[n, 0]], corpus[ends[n, 1]]
             if ours.text == theirs.text:
                 probabilities[n] = 1

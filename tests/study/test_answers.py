@@ -81,7 +81,7 @@ def test_a_matcher_from_pairs_says_where_its_threshold_comes_from(tmp_path, ask,
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
     (tmp_path / "results" / "mine" / "detector" / "detector.json").write_text('{"format_version": 1}')
     said = ask(*line, code=2).err
-    assert "not a whole saved detector" in said and f"learn --pairs {pairs} --name mine --quick" in said
+    assert "not a whole saved detector" in said and "train best-detector --name mine" in said
 
 
 def test_match_gives_a_verdict_and_each_querys_id(tmp_path, ask, posts):
@@ -95,21 +95,42 @@ def test_match_gives_a_verdict_and_each_querys_id(tmp_path, ask, posts):
         ("7", True, 1),
         ("9", False, 1),
     ]
-    assert lines[0]["matches"][0]["probability"] > 0.5 and "the published judge" in said
+    assert lines[0]["matches"][0]["probability"] > 0.5 and "all-MiniLM-L6-v2 and TF-IDF" in said
     rows = list(csv.DictReader(ask(*line, "--csv", "--confident").out.splitlines()))
     assert {(row["query_id"], row["id"]) for row in rows} == {("7", "a"), ("7", "c"), ("7", "d"), ("9", "")}
     assert rows[-1]["query"] == "'@Who won the war?"
 
 
-def test_bodies_are_read_when_asked_for(tmp_path, ask, posts):
-    def first(bodies):
-        return lib.load_matcher(posts, workspace=tmp_path, bodies=bodies).match(
-            "sourdough starter won't rise"
-        )[0]
+def test_bodies_are_read_where_the_file_has_them(tmp_path, ask, posts):
+    def first(*options):
+        line = ["match", "sourdough starter won't rise", f"--corpus={posts}", f"--workspace={tmp_path}"]
+        return json.loads(ask(*line, "--json", *options).out)["matches"][0]
 
-    assert (first(True)["id"], first(True)["text"]) == ("e", "Help please") and first(False)["score"] < 0.3
+    assert (first()["id"], first()["text"]) == ("e", "Help please") and first("--bodies") == first()
+    assert first("--no-bodies")["score"] < 0.3
     (lines := tmp_path / "lines.txt").write_text("One question\n")
     assert "has no bodies" in ask("duplicates", lines, "--bodies", f"--workspace={tmp_path}", code=2).err
+
+
+def test_an_answer_has_three_levels(tmp_path, ask):
+    (corpus := tmp_path / "all.txt").write_text("How do I turn on dark mode?\nHow do I descale a kettle?\n")
+    (new := tmp_path / "new.txt").write_text(
+        "Descaling my kettle\nWhat gets limescale out of kettles?\nHow do I turn off dark mode?\nWho won the war?"
+    )
+    line = ["match", f"--file={new}", f"--corpus={corpus}", f"--workspace={tmp_path}"]
+    answers = map(json.loads, ask(*line, "--json").out.splitlines())
+    levels = [(True, False), (False, True), (False, True), (False, False)]
+    assert [(each["has_duplicate"], each["possible"]) for each in answers] == levels
+    rows = csv.DictReader(ask(*line, "--csv", "--top=1").out.splitlines())
+    assert [(row["has_duplicate"] == "true", row["possible"] == "true") for row in rows] == levels
+    assert ask(*line).out.count("possibly has a duplicate") == 2
+
+
+def test_quoras_judge_answers_only_when_its_run_is_named(tmp_path, ask, posts):
+    line = ["match", "How can I descale a kettle?", f"--corpus={posts}", "--json", f"--workspace={tmp_path}"]
+    printed, said = ask(*line, "--name=reference")
+    assert json.loads(printed)["has_duplicate"] and "the run reference" in said and "Quora's pairs" in said
+    assert "Quora" not in ask(*line).err
 
 
 def test_duplicates_lists_groups_largest_first_and_no_question_alone(tmp_path, ask, posts):

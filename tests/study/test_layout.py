@@ -80,3 +80,10 @@ def test_no_later_cell_takes_a_parameters_name(path):
     )
     assigned = {node.id for node in outer if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     assert not assigned & set(definitions.parameters(path.name[:2]))
+
+
+def test_the_helper_and_the_program_do_not_grow():
+    files = [
+        file for package in ("lib", "question_study") for file in (PACKAGE.parent / package).rglob("*.py")
+    ]
+    assert sum(file.read_text("utf-8").count("\n") for file in files) <= 16_700

@@ -40,6 +40,8 @@ def lines(printed):
         ["Import stops after 1,000 rows", "Import stops after 5000 rows"],
         ["Split a bill between two people", "Split a bill between three people"],
         ["Move photos from Android to iPhone", "Move photos to Android from iPhone"],
+        ["Turn on the night light", "Turn off the night light"],
+        ["Can a landlord sue a tenant?", "Can a tenant sue a landlord?"],
         ["Convert PNG into JPEG", "Convert JPEG into PNG"],
         [
             "[Excel] sort by date",
@@ -83,13 +85,17 @@ def test_look_alikes_stay_apart_and_the_true_pair_is_found(apart, tmp_path):
     [
         ["Export to PDF doesn't work", "Export to PDF does not work"],
         ["Crash on start with version 2.0", "Crash on start with version 2"],
-        ["Move photos from Android to iPhone", "Move photos to iPhone from Android"],
         [f"{ask}{FOOTER}" for ask in ("Please resend my last invoice.", "Please resend the last invoice.")],
     ],
     ids=lambda texts: texts[0][:24],
 )
 def test_the_rules_leave_true_duplicates_together(alike, tmp_path):
     assert groups_of([*alike, *(text + FOOTER for text in OTHERS)], tmp_path) == [alike]
+
+
+def test_the_same_words_in_another_order_are_possibly_a_duplicate(tmp_path):
+    matcher = lib.load_matcher(["Move photos from Android to iPhone", *OTHERS], None, tmp_path)
+    assert matcher.level(matcher.match("Move photos to iPhone from Android")[0]["probability"]) == "possible"
 
 
 def test_an_issue_form_is_no_evidence(tmp_path):
@@ -178,7 +184,7 @@ def test_the_samples_judge_answers_only_when_it_is_named(workspace, tmp_path, as
     shutil.copytree(workspace / "results", tmp_path / "results", ignore=shutil.ignore_patterns("notebooks"))
     (path := tmp_path / "all.txt").write_text("\n".join(OTHERS))
     line = ["match", "Is tea hot?", f"--corpus={path}", f"--workspace={tmp_path}"]
-    assert "the published judge" in ask(*line).err and "the run sample" in ask(*line, "--name=sample").err
+    assert "and TF-IDF" in ask(*line).err and "the run sample" in ask(*line, "--name=sample").err
 
 
 def test_a_workspace_that_cannot_be_written_to_still_answers(tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Container, Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def read_vectors(
     if finite.all():
         return list(words), matrix  # without a second copy in memory
     dropped["not a finite number"] += int((~finite).sum())
-    return [word for word, keep in zip(words, finite, strict=True) if keep], matrix[finite]
+    return list(compress(words, finite.tolist())), matrix[finite]
 
 
 def looks_like_vectors(path: Path) -> bool:

@@ -26,7 +26,7 @@ from question_study.models.scripts import knows, script
 FEATURES = ["score", "size", "template", "gap"]
 SIZES = (200, 6000)  # texts in the smallest and the largest corpus that the numbers were chosen on
 FAR = 0.35  # the score under which two titles are not compared word by word
-ALIKE = 0.65  # the share of their words from which two titles may have one template
+ALIKE, MOST_ALIKE = 0.65, 0.87  # the shares of common words between which a template counts more and more
 COPY = 0.9999  # the score of a text with itself
 FILLERS = STOP_WORDS - {"on", "off", "up", "down", "in", "out", "before", "after", "above", "below"}
 
@@ -37,9 +37,9 @@ class Hybrid(Matcher):
 
     first: Sbert
     even_at: float = 30  # distinct words in a text, at which TF-IDF counts as much as the encoder
-    weights: tuple[float, ...] = (10.1, -1.9, -20, -5)  # of the `FEATURES`, in log-odds
+    weights: tuple[float, ...] = (10.0, -1.9, -20, -5)  # of the `FEATURES`, in log-odds
     bias: float = -6.5
-    group_cuts: tuple[float, float] = (0.35, 0.4)  # for the two `SIZES`
+    group_cuts: tuple[float, float] = (0.4, 0.35)  # for the two `SIZES`
 
     threshold = 0.5
 
@@ -149,13 +149,15 @@ def terms(text: str) -> list[str]:
 
 
 def template(first: str, second: str) -> float:
-    """By how much the share of two titles' words that stand alike passes `ALIKE`, if each has one of its own."""
+    """How far two titles' share of common words passes `ALIKE`, if each has a telling word where the other hasn't."""
     a, b = sorted((_stems(first), _stems(second)))
     alignment = SequenceMatcher(None, a, b)
     changes = [change for change in alignment.get_opcodes() if change[0] != "equal"]
     only_a = {word for _, start, end, _, _ in changes for word in a[start:end]}
     only_b = {word for _, _, _, start, end in changes for word in b[start:end]}
-    return max(alignment.ratio() - ALIKE, 0) if only_a - FILLERS and only_b - FILLERS else 0.0
+    if not (only_a - FILLERS and only_b - FILLERS):
+        return 0.0
+    return min(max(alignment.quick_ratio(), ALIKE), MOST_ALIKE) - ALIKE  # this ratio ignores the order
 
 
 @lru_cache(maxsize=1 << 15)
