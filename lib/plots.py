@@ -38,7 +38,7 @@ GREY, SKY, GREEN, ORANGE = "#777777", "#56B4E9", "#009E73", "#E69F00"
 PURPLE, BLUE, RED = "#CC79A7", "#0072B2", "#D55E00"
 FAMILIES = {
     GREY: ("prior",),
-    SKY: ("knn", "glove-downweighted"),
+    SKY: ("knn", "glove-downweighted", "hybrid"),
     GREEN: ("linear", "tfidf", "bm25"),
     ORANGE: ("dense", "glove", "judge"),
     PURPLE: ("lstm", "sif"),
@@ -56,7 +56,8 @@ _readers: dict[str, str] = {}
 def colour(method: str) -> str:
     """A variant takes its original's colour, and each of a reader's methods gets a new one."""
     name = _bare(method).partition(" (variant")[0]
-    if any(name in definitions.names(task) for task in TASKS) and (family := _family(name)):
+    is_ours = name == "hybrid" or any(name in definitions.names(task) for task in TASKS)
+    if is_ours and (family := _family(name)):
         return family
     if name not in _readers:
         _readers[name] = next(READERS_COLOURS)
