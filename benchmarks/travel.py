@@ -64,8 +64,8 @@ def corpus(domain: str, name: str, table: pd.DataFrame, sbert: Sbert) -> Corpus:
     """`table` has a `title`, a `body` and a `cluster` for each text. Equal texts count once."""
     table = table.drop_duplicates(["title", "body"])
     shared = SharedText((table["title"] + " " + table["body"]).str.strip())
-    texts = (table["title"].map(shared.without) + "\n" + table["body"].map(shared.without)).str.strip()
-    hybrid, clusters = Hybrid(sbert).index(texts.tolist()), table["cluster"].to_numpy()
+    texts = list(map(shared.read, table["title"], table["body"]))
+    hybrid, clusters = Hybrid(sbert).index(texts), table["cluster"].to_numpy()
     pairs = hybrid.neighbours().query("query != match")
     pairs = pairs.assign(right=clusters[pairs["query"]] == clusters[pairs["match"]])
     return Corpus(domain, name, clusters, hybrid.size, hybrid.share(hybrid.usual_length), pairs)

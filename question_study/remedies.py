@@ -16,6 +16,8 @@ def making_again(model: Path) -> str:
         return "It belongs to no run here, so copy it again from where it was made."
     if not all(source["path"] for source in run["sources"].values()):
         return f"`question-study cache import FILE --name {name}` writes it again."
+    if (source := "questions" if model.name == "tagger" else "pairs") not in run["sources"]:
+        return f"`question-study learn --{source} FILE --name {name}`, in that workspace, writes it again."
     if (model.parent / "copy-of.json").exists():
         name = name.removesuffix("-copy")
     return f"`question-study train {MADE_BY[model.name]} --name {name}`, in that workspace, writes it again."

@@ -14,6 +14,8 @@ def feedback(answer: Callable, name: str | None = None, check: Callable | None =
     name = name or answer.__name__
     if not (check := check or CHECKS.get(name)):
         return f"No exercise is named {name}. Keep the function's name as it was given."
+    if not __debug__:
+        return "Nothing is checked, as this Python skips assertions. Start it without -O and PYTHONOPTIMIZE."
     try:
         with np.errstate(all="ignore"):
             check(answer)

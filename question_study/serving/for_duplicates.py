@@ -82,14 +82,20 @@ class QuestionMatcher:
     ) -> list[Answer]:
         """`selves` has each query's own row in the corpus, or `NOTHING`."""
         check_top(top)
-        if not (queries := self._as_read(queries)):
+        if not queries:
             return []
+        own = np.array(selves or [NOTHING] * len(queries))
+        # A row of the corpus is asked as it stands there, so that it is known for a copy and is no rival.
+        queries = [
+            query if at == NOTHING else self._entries[at] for query, at in zip(queries, own, strict=True)
+        ]
+        queries = self._as_read(queries)
         texts, k = self._read(queries), max(min(top, len(self._entries)), NEIGHBOURS + 1) + 1
         with using(Context("auto")):
             pairs = self._indexed.candidates(texts, k)
             if len(foreign := self._foreign(texts)) and self._learned:
                 pairs = _replaced(pairs, self._by_letters.candidates(texts, k), foreign)
-        pairs = pairs[pairs["match"] != np.array(selves or [NOTHING] * len(queries))[pairs["query"]]]
+        pairs = pairs[pairs["match"] != own[pairs["query"]]]
         found: list[Matches] = [[] for _ in queries]
         for pair in self._second_look(queries, self._entries, pairs).itertuples():
             numbers = {"score": round(pair.score, 6), "probability": round(pair.probability, 6)}
@@ -109,7 +115,7 @@ class QuestionMatcher:
         ends = pairs[["query", "match"]].to_numpy()
         for n in np.flatnonzero(probabilities > WORTH_A_LOOK).tolist():
             ours, theirs = queries[ends[n, 0]], corpus[ends[n, 1]]
-            if ours.text == theirs.text:
+            if ours.text == theirs.text or (ours.title == theirs.title and not (ours.body and theirs.body)):
                 probabilities[n] = 1
             elif contrasts.differ(ours.title[:LONGEST], theirs.title[:LONGEST]):
                 probabilities[n] = groups.RULED_OUT
@@ -163,9 +169,7 @@ class QuestionMatcher:
         return [entry._replace(body="") for entry in entries] if self._learned else entries
 
     def _read(self, entries: list[Entry]) -> list[str]:
-        """Each text's own words: the title, and any body on a second line."""
-        lines = ([self._shared.without(part) for part in (each.title, each.body) if part] for each in entries)
-        return cut(["\n".join(parts) for parts in lines], LONGEST)
+        return cut([self._shared.read(entry.title, entry.body) for entry in entries], LONGEST)
 
     @cached_property
     def _indexed(self) -> Hybrid | Learned:

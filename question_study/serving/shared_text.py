@@ -45,6 +45,11 @@ class SharedText:
         """What is the text's own. One that would have hardly anything left stays as it is."""
         return self._split(text)[0]
 
+    def read(self, title: str, body: str) -> str:
+        """The title's own words, and on a second line the body's. A body may be all form, and then has none."""
+        own = " ".join(self._own_and_lost(self.parted(body)[1])[0])
+        return f"{self.without(title)}\n{own}" if own else self.without(title)
+
     def have_other_frames(self, first: str, second: str) -> bool:
         """Whether two titles' labels or shared words differ, as in "Python: sort it" and "Java: sort it"."""
         labels = [{label for _, label in _labels(text)} for text in (first, second)]
@@ -52,17 +57,17 @@ class SharedText:
         return any(ours - theirs and theirs - ours for ours, theirs in (labels, lost))
 
     def _split(self, text: str) -> tuple[str, set[str]]:
-        rest = self.parted(text)[1]
+        own, lost = self._own_and_lost(rest := self.parted(text)[1])
+        return (" ".join(own), lost) if lost and len(_content(own)) >= 2 else (rest, set())
+
+    def _own_and_lost(self, text: str) -> tuple[list[str], set[str]]:
+        words, folded = text.split(), _folded(text)
         if not (self.runs or self.ends):
-            return rest, set()
-        words, folded = rest.split(), _folded(rest)
+            return words, set()
         shared = {n + k for n, run in enumerate(_runs(folded)) if run in self.runs for k in range(RUN)}
         for side, *end in (end for end in _ends(folded) if end in self.ends):
             shared.update(range(len(end)) if side == "start" else range(len(words) - len(end), len(words)))
-        own = [word for n, word in enumerate(words) if n not in shared]
-        if len(_content(own)) < 2:
-            return rest, set()
-        return " ".join(own), {folded[n] for n in shared}
+        return [word for n, word in enumerate(words) if n not in shared], {folded[n] for n in shared}
 
 
 def after_common_start(first: str, second: str) -> tuple[str, str] | None:

@@ -110,6 +110,27 @@ def test_an_issue_form_is_no_evidence(tmp_path):
     assert groups_of(path, tmp_path, bodies=True) == [["Sound cuts out", "Audio cuts out in calls"]]
 
 
+def test_a_body_that_is_only_the_form_joins_nothing(tmp_path):
+    titles = [*OTHERS, "Uploads stall behind a proxy", "Links are unreadable at night", *SAME]
+    form = FORM.format("Say what you saw and what you had expected, with any logs.") * 2
+    pd.DataFrame({"title": titles, "body": form}).to_csv(path := tmp_path / "issues.csv", index=False)
+    assert groups_of(path, tmp_path) == [SAME]
+
+
+def test_a_title_alone_finds_its_row_which_is_no_rival_of_its_duplicate(tmp_path, ask):
+    rows = [
+        (1, "Login broken", "Nothing happens after I type my password."),
+        (2, "Export to PDF crops the last column", "The table is cut at the right edge."),
+        (3, "PDF export cuts off the final column", "Wide tables lose a part."),
+    ]
+    table = pd.DataFrame(rows, columns=["id", "title", "body"])
+    table.to_csv(path := tmp_path / "all.csv", index=False)
+    assert lib.load_matcher(path, None, tmp_path).match("Login broken")[0]["probability"] == 1
+    table[["id", "title"]][1:2].to_csv(new := tmp_path / "new.csv", index=False)
+    (answer,) = lines(ask("match", f"--file={new}", f"--corpus={path}", "--json", f"--workspace={tmp_path}"))
+    assert answer["has_duplicate"] and answer["matches"][0]["id"] == "3"
+
+
 def test_a_threshold_sets_the_cut_and_pairs_show_what_is_under_it(tmp_path, ask):
     (path := tmp_path / "all.txt").write_text("\n".join([*SAME, SAME[0], *OTHERS]))
     line = ["duplicates", path, "--json", f"--workspace={tmp_path}"]
