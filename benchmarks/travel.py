@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measure import laptop_study
-from lib import Pretrained, Sbert, detection
+from lib import Pretrained, Sbert, detection, storage
 from lib.study import Study
 from question_study.files.readers import read_entries
 from question_study.models.duplicates import groups
@@ -165,7 +165,7 @@ def main() -> None:
                 names = {"left_out": left_out, "domain": each.domain, "corpus": each.name}
                 rows.append(names | {"texts": len(each.clusters)} | scored(each, hybrid))
     table = pd.DataFrame(rows).round(3)
-    table.to_csv(study.run.folder.parent / "travel.csv", index=False)
+    storage.write_text(study.run.folder.parent / "travel.csv", table.to_csv(index=False))
     print(table.to_string(index=False))
 
 

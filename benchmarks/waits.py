@@ -15,6 +15,7 @@ from pathlib import Path
 import nbformat
 import pandas as pd
 
+from lib import storage
 from question_study.runs.run import find_workspace
 
 Wait = tuple[str, str, list[str]]  # what is waited for, the interface, and its command line
@@ -105,7 +106,7 @@ def main() -> None:
             if name.startswith(tuple(options.only.split(";"))):
                 rows.append({"wait": name, "interface": interface} | measured(line, options.bin, folder))
                 print(*rows[-1].values(), sep="\t", flush=True)
-    pd.DataFrame(rows).to_csv(find_workspace() / "results" / "waits.csv", index=False)
+    storage.write_text(find_workspace() / "results" / "waits.csv", pd.DataFrame(rows).to_csv(index=False))
 
 
 if __name__ == "__main__":

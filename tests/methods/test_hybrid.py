@@ -51,3 +51,10 @@ def test_a_pair_stands_once_with_its_lower_probability():
         [(0, 0, 1), (0, 1, 0.9), (1, 0, 0.4), (2, 1, 0.7)], columns=["query", "match", "probability"]
     )
     assert once(pairs).to_numpy().tolist() == [[0, 1, 0.4], [1, 2, 0.7]]
+
+
+@pytest.mark.parametrize("share", [0.1, 0.95])
+def test_a_repost_reaches_the_groups_cut_in_a_corpus_of_any_size(encoder, share):
+    hybrid, sizes = Hybrid(LightSbert(encoder)), [0, 0.5, 1]
+    reposts = pd.DataFrame({"score": 0.91, "size": sizes, "template": 0, "gap": 0, "differs": False})
+    assert all(hybrid.probabilities(reposts) > [hybrid.cut_for(size, share) for size in sizes])

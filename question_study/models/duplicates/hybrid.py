@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.pipeline import make_pipeline
@@ -27,7 +26,7 @@ FEATURES = ["score", "size", "template", "gap"]
 SIZES = (200, 6000)  # texts in the smallest and the largest corpus that the numbers were chosen on
 FAR = 0.35  # the score under which two titles are not compared word by word
 ALIKE, MOST_ALIKE = 0.65, 0.87  # the shares of common words between which a template counts more and more
-COPY = 0.9999  # the score of a text with itself
+REPOST, COPY = 0.9, 0.9999  # the scores of a text with a slightly edited one, and with itself
 FILLERS = STOP_WORDS - {"on", "off", "up", "down", "in", "out", "before", "after", "above", "below"}
 
 
@@ -52,9 +51,10 @@ class Hybrid(Matcher):
         return self.cut_for(self.size, self.share(self.usual_length))
 
     def cut_for(self, size: float, share: float) -> float:
-        """Long reports in a large tracker have much in common, such as logs, so there it rises towards 1."""
+        """Long reports in a large tracker have much in common, such as logs, so there it is higher."""
         small, large = self.group_cuts
-        return float(np.interp(size, (0, 1), (small, large + (1 - large) * share)))
+        cut = np.interp(size, (0, 1), (small, large + (1 - large) * share))
+        return float(min(cut, expit(np.dot((REPOST, size, 0, 0), self.weights) + self.bias)))
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are those of the texts' `heading`s, if they have been kept."""
@@ -69,7 +69,9 @@ class Hybrid(Matcher):
         return self
 
     def search(self, queries: Sequence[str], k: int) -> Hits:
-        return as_hits(self.candidates(queries, k), len(queries), k)
+        pairs = self.candidates(queries, max(k, NEIGHBOURS + 1))
+        likeliest = pairs.sort_values("probability", ascending=False, kind="stable").groupby("query").head(k)
+        return as_hits(likeliest, len(queries), k)
 
     def candidates(self, queries: Sequence[str], k: int) -> pd.DataFrame:
         """A row for each `query` and each `match` among its best `k`, with their `score` and `probability`."""
@@ -95,9 +97,7 @@ class Hybrid(Matcher):
         """TF-IDF's share of a score. The more distinct words the texts have, the more those in common tell."""
         return length**2 / (length**2 + self.even_at**2)
 
-    def _nearest(
-        self, queries: Sequence[str], vectors: np.ndarray, words: csr_matrix, k: int
-    ) -> pd.DataFrame:
+    def _nearest(self, queries: Sequence[str], vectors: np.ndarray, words: Any, k: int) -> pd.DataFrame:
         is_known = [knows(self.first.encoder, heading(query)) for query in queries]
         shares = np.where(is_known, self.share(np.minimum(words.getnnz(axis=1), self.usual_length)), 1)
         shares, by_word, parts = shares.astype(np.float32)[:, None], self.words.T.tocsr(), []
@@ -108,23 +108,17 @@ class Hybrid(Matcher):
             overlaps = (words[block] @ by_word).sqrt().toarray()  # the root brings it to the cosine's scale
             scores = (1 - shares[block]) * cosines + shares[block] * overlaps
             rows, matches = np.arange(len(scores)).repeat(k), scores.argpartition(-k)[:, -k:].ravel()
-            parts.append(
-                pd.DataFrame({"query": start + rows, "match": matches, "score": scores[rows, matches]})
-            )
+            best = {"query": start + rows, "match": matches, "score": scores[rows, matches]}
+            parts.append(pd.DataFrame(best))
         pairs = pd.concat(parts).query("score != 0")  # it is zero for a text with no known word
-        pairs = pairs.sort_values(
-            ["query", "score", "match"], ascending=[True, False, True], ignore_index=True
-        )
-        return self._judged(queries, pairs)
+        pairs = pairs.sort_values(["query", "score", "match"], ascending=[True, False, True])
+        return self._judged(queries, pairs.reset_index(drop=True))
 
     def _judged(self, queries: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
         """A high score says less among many texts, between titles of one template, and behind a better match."""
         pairs = pairs.assign(size=self.size, template=0.0, differs=False)
         near = pairs[pairs["score"] > FAR]
-        titles = [
-            (title(queries[a]), title(self.texts[b]))
-            for a, b in zip(near["query"], near["match"], strict=True)
-        ]
+        titles = [(title(queries[a]), title(self.texts[b])) for a, b in near[["query", "match"]].to_numpy()]
         pairs.loc[near.index, "template"] = np.array([template(*pair) for pair in titles], float)
         pairs.loc[near.index, "differs"] = np.array([contrasts.differ(*pair) for pair in titles], bool)
         rivals = pairs["score"].where((pairs["score"] < COPY) & ~pairs["differs"], -1)
@@ -143,21 +137,26 @@ def heading(text: str) -> str:
 
 def terms(text: str) -> list[str]:
     """What TF-IDF counts: words and the parts of identifiers, and in other scripts than Latin also letter triples."""
-    words = [part for name in identifiers(strip_accents(text)) for part in identifier_parts(name)]
-    padded = [f" {word} " for word in words if not word.isascii() and script(word) != "LATIN"]
-    return words + [word[n : n + 3] for word in padded for n in range(len(word) - 2)]
+    return [term for word in identifiers(strip_accents(text)) for term in _terms_of(word)]
+
+
+@lru_cache(maxsize=1 << 17)
+def _terms_of(word: str) -> list[str]:
+    parts = identifier_parts(word)
+    padded = [f" {part} " for part in parts if not part.isascii() and script(part) != "LATIN"]
+    return parts + [part[n : n + 3] for part in padded for n in range(len(part) - 2)]
 
 
 def template(first: str, second: str) -> float:
     """How far two titles' share of common words passes `ALIKE`, if each has a telling word where the other hasn't."""
     a, b = sorted((_stems(first), _stems(second)))
     alignment = SequenceMatcher(None, a, b)
+    if (common := alignment.quick_ratio()) <= ALIKE:  # this ratio ignores the order
+        return 0.0
     changes = [change for change in alignment.get_opcodes() if change[0] != "equal"]
     only_a = {word for _, start, end, _, _ in changes for word in a[start:end]}
     only_b = {word for _, _, _, start, end in changes for word in b[start:end]}
-    if not (only_a - FILLERS and only_b - FILLERS):
-        return 0.0
-    return min(max(alignment.quick_ratio(), ALIKE), MOST_ALIKE) - ALIKE  # this ratio ignores the order
+    return min(common, MOST_ALIKE) - ALIKE if only_a - FILLERS and only_b - FILLERS else 0.0
 
 
 @lru_cache(maxsize=1 << 15)
