@@ -41,13 +41,13 @@ def read_vectors(
         matrix = np.loadtxt(wanted_numbers(), np.float32, comments=None, ndmin=2)
     except ValueError as error:
         raise StudyError(f"{path}: a line is not a word and its numbers ({str(error)[:200]}).") from error
-    finite = np.isfinite(matrix).all(axis=1)
+    finite = np.asarray(np.isfinite(matrix).all(axis=1))
     if not finite.any():
         raise StudyError(f"{path}: no usable word vectors.")
     if finite.all():
         return list(words), matrix  # without a second copy in memory
     dropped["not a finite number"] += int((~finite).sum())
-    return list(compress(words, finite.tolist())), matrix[finite]
+    return list(compress(words, finite)), matrix[finite]
 
 
 def looks_like_vectors(path: Path) -> bool:
