@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.special import erf, softmax
+from threadpoolctl import threadpool_limits
 
 from lib.encoders import KNOWN, Pretrained, padded
 from lib.matching.search import unit_rows
@@ -132,11 +136,14 @@ class LightSbert(Sbert):
         if not (is_stock and is_plain(self.encoder)):
             return super()._embed_few(texts, is_stock)
         tokenizer, encoder = self._light
-        rows, vectors = {text: tokenizer.encode(text).ids for text in texts}, dict[str, np.ndarray]()
+        rows = {text: tokenizer.encode(text).ids for text in texts}
         ordered = sorted(rows, key=lambda text: len(rows[text]))
-        for start in range(0, len(ordered), BATCH):
-            batch = ordered[start : start + BATCH]
+
+        def embed(batch: list[str]) -> np.ndarray:
             tokens = padded((rows[text] for text in batch), len(batch), len(rows[batch[-1]]))
-            sums = (encoder(tokens, tokens >= 0) * (tokens >= 0)[..., None]).sum(axis=1)
-            vectors.update(zip(batch, unit_rows(sums), strict=True))
-        return vectors
+            return unit_rows((encoder(tokens, tokens >= 0) * (tokens >= 0)[..., None]).sum(axis=1))
+
+        # A batch for each core is far quicker than all cores on each product.
+        with threadpool_limits(1), ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            parts = pool.map(embed, (ordered[n : n + BATCH] for n in range(0, len(ordered), BATCH)))
+            return dict(zip(ordered, chain.from_iterable(parts), strict=True))
