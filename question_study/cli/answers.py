@@ -206,17 +206,18 @@ def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:
     if key != "sbert_model" or (options.set and not model):
         raise StudyError(f"--set {options.set}: the one setting of `{options.command}` is sbert_model=MODEL.")
     entries = read_entries(corpus, dropped := Counter[str](), options.bodies)
+    from question_study.models.duplicates.hybrid import Hybrid
     from question_study.serving.for_duplicates import QuestionMatcher
 
     matcher = QuestionMatcher(entries, find_workspace(options.workspace), options.name, model, options.bodies)
-    if learned := matcher._learned:
-        _say_run(f"the run {learned.name}", learned.run)
-        if learned.is_fitted:
-            _say_if_other_data(learned.run, corpus)
+    if isinstance(method := matcher._method, Hybrid):
+        _say_run(method.model, None)
+    else:
+        _say_run(f"the run {method.name}", method.run)
+        if method.is_fitted:
+            _say_if_other_data(method.run, corpus)
         else:
             warn("This run has no judge, so the probabilities are a guess from the cosine.")
-    else:
-        _say_run(f"{matcher._method.first.model} and TF-IDF", None)
     _say_dropped(corpus, dropped)
     return matcher
 

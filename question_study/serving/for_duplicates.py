@@ -103,9 +103,8 @@ class QuestionMatcher:
         answers = []
         for matches in found:
             accepted = [match for match in matches if self.level(match["probability"]) == "duplicate"]
-            possible = not accepted and any(
-                self.level(match["probability"]) == "possible" for match in matches
-            )
+            levels = {self.level(match["probability"]) for match in matches}
+            possible = "possible" in levels and not accepted
             answers.append(Answer((accepted if confident else matches)[:top], bool(accepted), possible))
         return answers
 
