@@ -20,13 +20,14 @@ from lib import Pretrained, Sbert, detection, storage
 from lib.study import Study
 from question_study.files.readers import read_entries
 from question_study.models.duplicates import groups
-from question_study.models.duplicates.hybrid import Hybrid, as_hits, once
+from question_study.models.duplicates.hybrid import FEATURES, HybridMatcher, as_hits, crowding, once
 from question_study.serving.for_duplicates import POSSIBLE
 from question_study.serving.shared_text import SharedText
 
-# A weaker weight or a lower cut would join two titles that differ in one telling word, such as "on" and "off".
-TEMPLATE_WEIGHTS, SMALL_CUTS = (-20, -25), (0.35, 0.4, 0.45, 0.5)
-GAP_WEIGHTS, LARGE_CUTS = (0, -5, -10, -15), (0.35, 0.4, 0.5, 0.6, 0.7)
+# Less doubt or a lower cut would join two titles that differ in one telling word, such as "on" and "off".
+# With more doubt, such a pair would not even be a possible duplicate.
+DOUBTS, SMALL_CUTS = (0.7, 0.75), (0.35, 0.4, 0.45, 0.5)
+LARGE_CUTS = (0.35, 0.4, 0.5, 0.6, 0.7)
 CUTS = list(product(SMALL_CUTS, LARGE_CUTS))
 random = np.random.default_rng(0)
 
@@ -36,24 +37,31 @@ class Corpus:
     domain: str
     name: str
     clusters: np.ndarray
-    size: float  # this and TF-IDF's share are as `Hybrid` has them
-    share: float
+    size: float  # this and the usual score are as `HybridMatcher` has them
+    usual_score: float
     pairs: pd.DataFrame  # each text's neighbours
 
     def first_matches(self) -> pd.DataFrame:
-        """Each text that has a duplicate is a query twice: as it is, and with its duplicates taken away."""
-        linked = np.flatnonzero(pd.Series(self.clusters).duplicated(keep=False))
-        pairs = self.pairs[self.pairs["query"].isin(linked)]
-        both = [pairs, pairs[~pairs["right"]]]
-        return pd.concat(
-            [each.groupby("query").head(1).assign(gap=0, has=not n) for n, each in enumerate(both)]
-        )
+        """Each text is a query. One that has a duplicate is asked again, with its duplicates taken away.
 
-    def grouped(self, hybrid: Hybrid, cuts: list[tuple[float, float]]) -> list[np.ndarray]:
+        Those with a duplicate have half of the `weight`, and the two kinds without share the other half.
+        """
+        linked = np.flatnonzero(pd.Series(self.clusters).duplicated(keep=False))
+        is_linked = self.pairs["query"].isin(linked)
+        having, lone = self.pairs[is_linked], self.pairs[~is_linked]
+        lacking = [having[~having["right"]].assign(crowding=crowding), *([lone] if len(lone) else [])]
+        kinds = [
+            having.assign(has=True, weight=1),
+            *(each.assign(has=False, weight=1 / len(lacking)) for each in lacking),
+        ]
+        firsts = [each.groupby("query").head(1) for each in kinds]
+        return pd.concat(each.assign(weight=each["weight"] / len(each)) for each in firsts)
+
+    def grouped(self, hybrid: HybridMatcher, cuts: list[tuple[float, float]]) -> list[np.ndarray]:
         """For each pair of cuts, how many pairs are right, how many the groups hold, and how many are linked."""
         pairs = once(self.pairs.assign(probability=hybrid.probabilities(self.pairs)))
         hits, counts = as_hits(pairs, len(self.clusters)), {}
-        wanted = [round(hybrid.but(group_cuts=each).cut_for(self.size, self.share), 2) for each in cuts]
+        wanted = [round(hybrid.but(group_cuts=each).cut_for(self.size, self.usual_score), 2) for each in cuts]
         for cut in set(wanted):
             sizes = groups.shares(groups.link(hits, cut), self.clusters)
             counts[cut] = (sizes[["both", "group", "cluster"]] - 1).sum().to_numpy() / 2
@@ -65,10 +73,10 @@ def corpus(domain: str, name: str, table: pd.DataFrame, sbert: Sbert) -> Corpus:
     table = table.drop_duplicates(["title", "body"])
     shared = SharedText((table["title"] + " " + table["body"]).str.strip())
     texts = list(map(shared.read, table["title"], table["body"]))
-    hybrid, clusters = Hybrid(sbert).index(texts), table["cluster"].to_numpy()
+    hybrid, clusters = HybridMatcher(sbert).index(texts), table["cluster"].to_numpy()
     pairs = hybrid.neighbours().query("query != match")
     pairs = pairs.assign(right=clusters[pairs["query"]] == clusters[pairs["match"]])
-    return Corpus(domain, name, clusters, hybrid.size, hybrid.share(hybrid.usual_length), pairs)
+    return Corpus(domain, name, clusters, hybrid.size, hybrid.usual_score, pairs)
 
 
 def tracker(folder: Path) -> pd.DataFrame:
@@ -109,7 +117,7 @@ def tables(study: Study, trackers: list[Path]) -> dict[tuple[str, str], pd.DataF
     return found
 
 
-def chosen(corpora: list[Corpus], sbert: Sbert) -> Hybrid:
+def chosen(corpora: list[Corpus], sbert: Sbert) -> HybridMatcher:
     """A logistic regression on the first matches, and a search for the numbers that make the best groups.
 
     Each domain counts alike. A corpus's F0.5 counts as a share of the best that any of the numbers give it.
@@ -117,13 +125,15 @@ def chosen(corpora: list[Corpus], sbert: Sbert) -> Hybrid:
     in_domain = Counter(each.domain for each in corpora)
     shares = [1 / in_domain[each.domain] for each in corpora]
     firsts = [each.first_matches().query("not differs") for each in corpora]
-    rows = pd.concat(each.assign(share=share / len(each)) for each, share in zip(firsts, shares, strict=True))
-    plain = rows[rows["template"] == 0]  # a template's weight is left to the search
-    line = LogisticRegression(C=1e5).fit(plain[["score", "size"]], plain["right"], plain["share"])
-    fitted, bias = line.coef_[0].round(1).tolist(), line.intercept_.round(1).item()
+    rows = pd.concat(
+        each.assign(weight=share * each["weight"]) for each, share in zip(firsts, shares, strict=True)
+    )
+    plain = rows[rows["template"] == 0]  # the doubt is left to the search
+    line = LogisticRegression(C=1e5).fit(plain[FEATURES], plain["right"], plain["weight"])
+    *weights, bias = (round(float(number), 1) for number in (*line.coef_[0], *line.intercept_))
     candidates, scores = [], []
-    for searched in product(TEMPLATE_WEIGHTS, GAP_WEIGHTS):
-        hybrid = Hybrid(sbert, weights=(*fitted, *searched), bias=bias)
+    for doubt in DOUBTS:
+        hybrid = HybridMatcher(sbert, weights=tuple(weights), bias=bias, doubt=doubt)
         candidates += [hybrid.but(group_cuts=cuts) for cuts in CUTS]
         scores.append([[f_half(*counts) for counts in each.grouped(hybrid, CUTS)] for each in corpora])
     table = np.hstack(scores)  # a row for each corpus, and a column for each candidate
@@ -135,14 +145,18 @@ def f_half(right: float, made: float, linked: float) -> float:
     return 1.25 * right / (made + 0.25 * linked)
 
 
-def scored(corpus: Corpus, hybrid: Hybrid) -> dict[str, float]:
+def scored(corpus: Corpus, hybrid: HybridMatcher) -> dict[str, float]:
     first, ((right, made, linked),) = corpus.first_matches(), corpus.grouped(hybrid, [hybrid.group_cuts])
     probabilities, asked = hybrid.probabilities(first), first[first["has"]]
     five = corpus.pairs[corpus.pairs["query"].isin(asked["query"])].groupby("query").head(5)
     scores = {"top1": asked["right"].mean(), "top5": five.groupby("query")["right"].any().mean()}
     for level, cut in {"duplicate": hybrid.threshold, "possible": POSSIBLE * hybrid.threshold}.items():
-        accepted = first["right"][probabilities >= cut]
-        scores |= {f"{level}_precision": accepted.mean(), f"{level}_recall": accepted.sum() / len(asked)}
+        accepted = first[probabilities >= cut]
+        precision, recall = (
+            np.average(accepted["right"], weights=accepted["weight"]),
+            accepted["right"].sum() / len(asked),
+        )
+        scores |= {f"{level}_precision": precision, f"{level}_recall": recall}
     return scores | {"group_precision": right / max(made, 1), "group_recall": right / linked}
 
 
@@ -158,7 +172,7 @@ def main() -> None:
     for left_out in [*dict.fromkeys(each.domain for each in corpora), "none"]:
         hybrid = chosen([each for each in corpora if each.domain != left_out], sbert)
         print(
-            f"Left out: {left_out}. Weights {hybrid.weights}, bias {hybrid.bias}, cuts {hybrid.group_cuts}."
+            f"Left out: {left_out}. Chosen: {hybrid.weights}, {hybrid.bias}, {hybrid.doubt}, {hybrid.group_cuts}."
         )
         for each in corpora:
             if left_out in (each.domain, "none"):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,15 @@ def device() -> str:
 
 
 @contextmanager
-def using(context: Context) -> Iterator[None]:
-    token = CONTEXT.set(context)
+def holding(variable: ContextVar, value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        CONTEXT.reset(token)
+        variable.reset(token)
+
+
+using = partial(holding, CONTEXT)
 
 
 def asked_precision() -> str | None:

@@ -17,6 +17,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from lib import StudyError
+from lib.context import holding
 from lib.keys import plain_digest
 
 TASKS = ("tagging", "matching")
@@ -55,9 +56,9 @@ DEFINING: ContextVar[Definitions | None] = ContextVar("defining", default=None)
 
 def execute(notebook: str, cells: list[Cell], study: Any, runs_methods: bool = False) -> Definitions:
     """Execute cells in this process. In them, `open_study` gives this study, and parameters have its settings."""
-    token = DEFINING.set(found := Definitions(study, runs_methods))
+    found = Definitions(study, runs_methods)
     scope = scope_of(found.module)
-    try:
+    with holding(DEFINING, found):
         for cell in cells:
             try:
                 for statement in compiled(cell.source):
@@ -71,8 +72,6 @@ def execute(notebook: str, cells: list[Cell], study: Any, runs_methods: bool = F
                 ) from error
             if "parameters" in cell.tags and not runs_methods:
                 scope |= {name: study.settings[name] for name in _assigned(cell) if name in study.settings}
-    finally:
-        DEFINING.reset(token)
     return found
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,24 @@ from lib.stats import Estimate
 from lib.variants import ORIGINAL, name_in
 
 QUICK = 30  # seconds of training that nobody needs to be told about
+Split = TypeVar("Split")
 
 
-class Scoreboard(Board):
+class Scoreboard(Board, Generic[Split]):
     quality_name: str
     their_data: str
+
+    @property
+    def train(self) -> Split:
+        return cast(Split, self.inputs.splits(self.name)["train"])
+
+    @property
+    def validation(self) -> Split:
+        return cast(Split, self.inputs.splits(self.name)["validation"])
+
+    @property
+    def test(self) -> Split:
+        return cast(Split, self.inputs.splits(self.name)["test"])
 
     def shown(self, *names: str) -> dict[str, list[Result]]:
         """Results by label: each method's original, and beside it every variant that was tried on these splits."""
@@ -48,10 +62,10 @@ class Scoreboard(Board):
             )
         return [name for name in self.measured(*names) if name not in lacking]
 
-    def quality(self, name: str, split: str = "test") -> Estimate:
+    def quality(self, name: str, split: str = "test", **options: Any) -> Estimate:
         if not (results := self.results(name)):
             return Estimate.missing(self.skipped[name])
-        return self.estimate(results, split)
+        return self.estimate(results, split, **options)
 
     def leaderboard(self, *names: str, split: str = "test") -> dict[str, Estimate]:
         """The headline score of these methods, of their variants, and of the reader's own."""

@@ -24,21 +24,9 @@ SHOWN = {"report": ("top2", "top5"), "pairs": ("top2", "top5"), "clusters": ("to
 COLUMNS = ["model", "top1", "top2", "top5", "mrr", "version"]  # that even an empty table of scores has
 
 
-class MatchingBoard(Scoreboard):
+class MatchingBoard(Scoreboard[Pairs]):
     name, quality_name, their_data = "matching", "top-1 accuracy under clusters", reported.MATCHING_DATA
     saved_model = "matcher"
-
-    @property
-    def train(self) -> Pairs:
-        return self.inputs.pairs["train"]
-
-    @property
-    def validation(self) -> Pairs:
-        return self.inputs.pairs["validation"]
-
-    @property
-    def test(self) -> Pairs:
-        return self.inputs.pairs["test"]
 
     def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
         """Every score of these methods under each protocol, as means over the seeds."""
@@ -58,9 +46,7 @@ class MatchingBoard(Scoreboard):
 
     def score(self, name: str, protocol: str, split: str = "test", score: str | None = None) -> Estimate:
         """Top-5 accuracy, or top-1 under `clusters`, unless another `score` is named."""
-        if not (results := self.results(name)):
-            return Estimate.missing(self.skipped[name])
-        return self.estimate(results, split, protocol, score)
+        return self.quality(name, split, protocol=protocol, score=score)
 
     def estimate(
         self, results: list[Result], split: str = "test", protocol: str = "clusters", score: str | None = None

@@ -4,14 +4,14 @@ import hashlib
 import sqlite3
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from lib.context import current, release_memory
+from lib.context import Timer, current, release_memory
 
 
 @dataclass
@@ -35,14 +35,18 @@ class VectorStore:
             release_memory()
         return found
 
-    def put(self, texts: list[str], vectors: np.ndarray, seconds: float, cpu_seconds: float) -> None:
-        times = struct.pack("ff", seconds / len(texts), cpu_seconds / len(texts))
+    def add(self, texts: list[str], encode: Callable[[list[str]], np.ndarray]) -> dict[str, np.ndarray]:
+        """Encode these texts, and keep their vectors with the time that each took."""
+        with (timer := Timer()).running():
+            vectors = dict(zip(texts, encode(texts), strict=True))
+        times = struct.pack("ff", timer.seconds / len(texts), timer.cpu_seconds / len(texts))
         with self._table() as table:
             table.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, content, checksum)")
-            for text, vector in zip(texts, vectors, strict=True):
+            for text, vector in vectors.items():
                 key, content = _key(text), times + vector.tobytes()
                 checksum = zlib.crc32(key + content)
                 table.execute("REPLACE INTO vectors VALUES (?, ?, ?)", [key, content, checksum])
+        return vectors
 
     @contextmanager
     def _table(self) -> Iterator[sqlite3.Connection]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -102,10 +101,7 @@ class Sbert(Matcher):
             if precision == "bfloat16":  # one that only reads needs no float32 weights
                 network = copy.deepcopy(network).bfloat16()
             for length, group in _by_length(network, missing):
-                wall, cpu = time.perf_counter(), time.process_time()
-                found = _encode(network, group, max(1, BATCH_TOKENS // length))
-                store.put(group, found, time.perf_counter() - wall, time.process_time() - cpu)
-                vectors.update(zip(group, found, strict=True))
+                vectors |= store.add(group, partial(_encode, network, batch=max(1, BATCH_TOKENS // length)))
                 context.progress(len(vectors), len(texts))
         return vectors
 

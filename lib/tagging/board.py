@@ -20,21 +20,9 @@ from lib.tagging.tagger import OverTexts, Tagger, run_tagger
 SHOWN = ["model", "recall_at_5", "f1_at_5", "macro_recall_at_5", "precision_at_1", "bce", "train_seconds"]
 
 
-class TaggingBoard(Scoreboard):
+class TaggingBoard(Scoreboard[Questions]):
     name, quality_name, their_data = "tagging", "recall at 5", reported.TAGGING_DATA
     saved_model = "tagger"
-
-    @property
-    def train(self) -> Questions:
-        return self.inputs.questions["train"]
-
-    @property
-    def validation(self) -> Questions:
-        return self.inputs.questions["validation"]
-
-    @property
-    def test(self) -> Questions:
-        return self.inputs.questions["test"]
 
     def scores(self, *names: str, split: str = "test") -> pd.DataFrame:
         """Every score of these methods, as means over the seeds. What isn't cached is trained now."""

@@ -22,7 +22,7 @@ from question_study.files.readers import (
     read_questions,
 )
 from question_study.runs.run import Run, find_workspace
-from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold, warn
+from question_study.serving.texts import FROM_SAMPLE, as_texts, check_threshold, check_top, warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 def tag(options: Namespace) -> None:
     if options.text is not None and not options.text.strip():
         raise StudyError("The question is empty. Give its text in quotes, or use --file FILE.")
-    _check_top(options)
+    check_top(options.top)
     with reading(options, options.file):
         from question_study.serving.for_tags import (
             PUBLISHED_TAGGER,
@@ -79,7 +79,7 @@ def _print_tags(options: Namespace, answers: list[tuple], is_first: bool) -> Non
 
 
 def match(options: Namespace) -> None:
-    _check_top(options)
+    check_top(options.top)
     dropped = Counter[str]()
     with reading(options, options.corpus, options.file):
         queries = (
@@ -123,12 +123,10 @@ def _print_matches(query: Entry, answer: Answer, confident: bool) -> None:
         )
     elif answer.matches:
         print("It likely has no duplicate. The nearest questions:")
+    elif confident:
+        print("  No duplicate.\n")
     else:
-        print(
-            "  No duplicate.\n"
-            if confident
-            else "  No match: it has no word that the corpus or the encoder knows.\n"
-        )
+        print("  No match: it has no word that the corpus or the encoder knows.\n")
     if rows := [(f"{m['score']:.3f}", f"{m['probability']:.2f}", m["id"], m["text"]) for m in answer.matches]:
         print_table(["score", "probability", "id", "question"], rows)
 
@@ -137,33 +135,29 @@ def duplicates(options: Namespace) -> None:
     with reading(options, options.file):
         matcher = _matcher(options, options.file)
     if options.pairs:
-        return _print_pairs(options, matcher._pairs(options.threshold))
+        pairs = matcher._pairs(options.threshold)
+        rows = [
+            (pair["probability"], *pair["questions"][0].values(), *pair["questions"][1].values())
+            for pair in pairs
+        ]
+        _print_found(options, pairs, ["probability", "id", "text", "other_id", "other_text"], rows)
+        return
     groups = matcher._groups(options.threshold)
     rows = [(number, *each.values()) for number, group in enumerate(groups, 1) for each in group]
-    if options.json:
-        print(*(json.dumps({"questions": group}) + "\n" for group in groups), sep="", end="")
-    elif options.csv:
-        print_csv([("group", "id", "text"), *rows])
-    elif rows:
-        print_table(["group", "id", "question"], rows)
+    _print_found(options, [{"questions": group} for group in groups], ["group", "id", "text"], rows)
     complain(
         f"{len(groups):,} groups hold {len(rows):,} of the {len(matcher._entries):,} questions. --pairs lists more."
     )
 
 
-def _print_pairs(options: Namespace, pairs: list[dict]) -> None:
-    rows = [
-        (pair["probability"], *(cell for each in pair["questions"] for cell in each.values()))
-        for pair in pairs
-    ]
+def _print_found(options: Namespace, records: list[dict], header: list[str], rows: list[tuple]) -> None:
     if options.json:
-        print(*(json.dumps(pair) + "\n" for pair in pairs), sep="", end="")
+        for record in records:
+            print(json.dumps(record))
     elif options.csv:
-        print_csv([("probability", "id", "text", "other_id", "other_text"), *rows])
+        print_csv([header, *rows])
     elif rows:
-        print_table(
-            ["probability", "id", "question", "id", "question"], [(f"{p:.2f}", *rest) for p, *rest in rows]
-        )
+        print_table(header, [(f"{first:.2f}" if options.pairs else first, *rest) for first, *rest in rows])
 
 
 def learn(options: Namespace) -> None:
@@ -206,11 +200,11 @@ def _matcher(options: Namespace, corpus: Path) -> QuestionMatcher:
     if key != "sbert_model" or (options.set and not model):
         raise StudyError(f"--set {options.set}: the one setting of `{options.command}` is sbert_model=MODEL.")
     entries = read_entries(corpus, dropped := Counter[str](), options.bodies)
-    from question_study.models.duplicates.hybrid import Hybrid
+    from question_study.models.duplicates.hybrid import HybridMatcher
     from question_study.serving.for_duplicates import QuestionMatcher
 
     matcher = QuestionMatcher(entries, find_workspace(options.workspace), options.name, model, options.bodies)
-    if isinstance(method := matcher._method, Hybrid):
+    if isinstance(method := matcher._method, HybridMatcher):
         _say_run(method.model, None)
     else:
         _say_run(f"the run {method.name}", method.run)
@@ -230,11 +224,6 @@ def _say_if_other_data(run: Run | None, corpus: Path) -> None:
             return
         data = "the sample" if run.origin == "sample" else pairs.name or "other pairs"
     warn(f"The threshold was chosen on {data}, not on {corpus.name}. --threshold sets another.")
-
-
-def _check_top(options: Namespace) -> None:
-    if options.top < 1:
-        raise StudyError(f"--top {options.top}: it must be at least 1.")
 
 
 def _say_run(who: str, run: Run | None) -> None:

@@ -114,6 +114,11 @@ def meaning_features(cosines: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
+def pair_cosines(encoder: Sbert, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+    first, second = np.split(encoder.embed([pair[side] for side in (0, 1) for pair in pairs]), 2)
+    return (first * second).sum(axis=1)
+
+
 def cosines_with_first(encoder: Sbert, groups: list[list[str]]) -> list[np.ndarray]:
     """In each group, the cosines of the first text with the others. A text is encoded only once."""
     if not groups:  # the encoder isn't even opened

@@ -22,7 +22,7 @@ from lib.store import Folder, Store
 from question_study.files.readers import Entry, check_named_columns, read_entries, reading_with
 from question_study.files.readers.hints import checked_hints
 from question_study.models.duplicates import contrasts, groups
-from question_study.models.duplicates.hybrid import Hybrid, as_hits, heading, once
+from question_study.models.duplicates.hybrid import HybridMatcher, as_hits, heading, once
 from question_study.models.duplicates.neighbours import NEIGHBOURS
 from question_study.models.light import LightSbert
 from question_study.models.scripts import MULTILINGUAL, knows
@@ -36,7 +36,7 @@ Matches = list[dict[str, Any]]
 Corpus = str | os.PathLike | Iterable[str]
 POSSIBLE = 0.4  # of the threshold, from which a match is possibly a duplicate
 LISTED = 3  # pairs of each question
-WORTH_A_LOOK = 0.05  # a less likely pair is not judged a second time
+WORTH_A_LOOK = 0.1  # of the threshold; a less likely pair is not judged a second time
 
 
 class Answer(NamedTuple):
@@ -53,6 +53,7 @@ class QuestionMatcher:
             raise StudyError("The corpus is empty. Give at least one question to search in.")
         self._method = method_for(workspace, name, model, bodies)
         self._learned = self._method if isinstance(self._method, Learned) else None
+        self._for_other_scripts = HybridMatcher(LightSbert(self._method.first.encoder))
         self._entries, self._cache = self._as_read(entries), workspace / "data" / "cache"
         self._shared = SharedText(entry.text for entry in self._entries)
         self.name, self.threshold = self._learned and self._learned.name, self._method.threshold
@@ -69,7 +70,7 @@ class QuestionMatcher:
         return [answer.matches for answer in self._answer(_as_entries(questions), top, confident)]
 
     def has_duplicate(self, question: str) -> bool:
-        return self._answer(_as_entries([question]), 1, False)[0].has_duplicate
+        return bool(self.match(question, top=1, confident=True))
 
     def level(self, probability: float) -> str:
         """What a match's probability says: `duplicate`, `possible` or `none`."""
@@ -97,7 +98,7 @@ class QuestionMatcher:
                 pairs = _replaced(pairs, self._by_letters.candidates(texts, k), foreign)
         pairs = pairs[pairs["match"] != own[pairs["query"]]]
         found: list[Matches] = [[] for _ in queries]
-        for pair in self._second_look(queries, self._entries, pairs).itertuples():
+        for pair in self._second_look(queries, self._entries, pairs, self.threshold).itertuples():
             numbers = {"score": round(pair.score, 6), "probability": round(pair.probability, 6)}
             found[pair.query].append(_shown(self._entries[pair.match]) | numbers)
         answers = []
@@ -108,11 +109,13 @@ class QuestionMatcher:
             answers.append(Answer((accepted if confident else matches)[:top], bool(accepted), possible))
         return answers
 
-    def _second_look(self, queries: list[Entry], corpus: list[Entry], pairs: pd.DataFrame) -> pd.DataFrame:
+    def _second_look(
+        self, queries: list[Entry], corpus: list[Entry], pairs: pd.DataFrame, threshold: float
+    ) -> pd.DataFrame:
         """What the first look didn't see, or left out, can only lower a probability."""
         probabilities, again = pairs["probability"].to_numpy(float, copy=True), dict[int, tuple[str, str]]()
         ends = pairs[["query", "match"]].to_numpy()
-        for n in np.flatnonzero(probabilities > WORTH_A_LOOK).tolist():
+        for n in np.flatnonzero(probabilities > WORTH_A_LOOK * threshold).tolist():
             ours, theirs = queries[ends[n, 0]], corpus[ends[n, 1]]
             if ours.text == theirs.text or (ours.title == theirs.title and not (ours.body and theirs.body)):
                 probabilities[n] = 1
@@ -128,7 +131,7 @@ class QuestionMatcher:
             probabilities[[*again]] = np.minimum(probabilities[[*again]], lowered)
         return pairs.assign(probability=probabilities)
 
-    def _within(self) -> tuple[list[list[Entry]], pd.DataFrame]:
+    def _within(self, threshold: float | None) -> tuple[list[list[Entry]], pd.DataFrame]:
         """The corpus as lists of equal texts, and the pairs of lists that may be duplicates, likeliest first."""
         by_text = defaultdict(list)
         for entry in self._entries:
@@ -139,12 +142,12 @@ class QuestionMatcher:
             pairs = self._index(self._method, texts).neighbours()
             if len(foreign := self._foreign(texts)) and self._learned:
                 pairs = pairs[~pairs["match"].isin(foreign)]
-                pairs = _replaced(pairs, self._index(self._another_hybrid(), texts).neighbours(), foreign)
-        pairs = self._second_look(distinct, distinct, once(pairs))
+                pairs = _replaced(pairs, self._index(self._for_other_scripts, texts).neighbours(), foreign)
+        pairs = self._second_look(distinct, distinct, once(pairs), self._cut(threshold))
         return [*by_text.values()], pairs.sort_values("probability", ascending=False, kind="stable")
 
     def _groups(self, threshold: float | None = None) -> list[list[dict[str, str]]]:
-        (alike, pairs), by_label = self._within(), defaultdict[int, list](list)
+        (alike, pairs), by_label = self._within(threshold), defaultdict[int, list](list)
         labels = groups.link(as_hits(pairs, len(alike)), self._cut(threshold))
         for members, label in zip(alike, labels, strict=True):
             by_label[label] += map(_shown, members)
@@ -152,7 +155,7 @@ class QuestionMatcher:
 
     def _pairs(self, threshold: float | None = None) -> list[dict[str, Any]]:
         """Those that reach the threshold. If none is given, also each question's likeliest others."""
-        (alike, pairs), least, met = self._within(), self._cut(threshold), Counter[int]()
+        (alike, pairs), least, met = self._within(threshold), self._cut(threshold), Counter[int]()
         listed = [(1.0, first, copy) for first, *copies in alike for copy in copies]
         for a, b, probability in pairs.itertuples(index=False):
             met.update((a, b))
@@ -171,17 +174,14 @@ class QuestionMatcher:
         return cut([self._shared.read(entry.title, entry.body) for entry in entries], LONGEST)
 
     @cached_property
-    def _indexed(self) -> Hybrid | Learned:
+    def _indexed(self) -> HybridMatcher | Learned:
         return self._index(self._method, self._read(self._entries))
 
     @cached_property
-    def _by_letters(self) -> Hybrid | Learned:
-        return self._index(self._another_hybrid(), self._read(self._entries))
+    def _by_letters(self) -> HybridMatcher | Learned:
+        return self._index(self._for_other_scripts, self._read(self._entries))
 
-    def _another_hybrid(self) -> Hybrid:
-        return Hybrid(LightSbert(self._method.first.encoder))
-
-    def _index(self, method: Hybrid | Learned, texts: list[str]) -> Hybrid | Learned:
+    def _index(self, method: HybridMatcher | Learned, texts: list[str]) -> HybridMatcher | Learned:
         """The vectors are kept, so that a second search encodes only the query."""
         read = texts if self._learned else [heading(text) for text in texts]
         try:
@@ -199,7 +199,7 @@ class QuestionMatcher:
         """The positions of the texts whose script the encoder doesn't know."""
         if len(foreign := np.flatnonzero([not self._knows(text) for text in texts])):
             warn(
-                f"The encoder {self._method.first.model} doesn't know the script of a query, so that is ranked by "
+                f"The encoder {self._method.first.model} doesn't know the script of a text, so that is ranked by "
                 f"shared characters. To rank by meaning, use a multilingual one: --set sbert_model={MULTILINGUAL}"
             )
         return foreign

@@ -13,7 +13,7 @@ from lib.encoders import Pretrained
 from lib.matching.search import NOTHING, Hits
 from question_study.legacy.detector_1 import FirstDetector
 from question_study.models.duplicates.detector import Detector
-from question_study.models.duplicates.hybrid import Hybrid
+from question_study.models.duplicates.hybrid import HybridMatcher
 from question_study.models.features import WordingFeatures
 from question_study.models.light import LightSbert
 from question_study.models.reranker import Reranker
@@ -26,7 +26,7 @@ PUBLISHED = "reference"
 
 @dataclass
 class Learned:
-    """A run's re-ranker gives the order, and its judge the probabilities. It answers as `Hybrid` does."""
+    """A run's re-ranker gives the order, and its judge the probabilities. It answers as `HybridMatcher` does."""
 
     ranker: Reranker
     judge: Detector
@@ -57,26 +57,31 @@ def _as_pairs(hits: Hits, column: str) -> pd.DataFrame:
     return pd.DataFrame({"query": places[0], "match": hits.positions[places], column: hits.scores[places]})
 
 
-def method_for(workspace: Path, name: str | None, model: str | None, bodies: bool | None) -> Hybrid | Learned:
+def method_for(
+    workspace: Path, name: str | None, model: str | None, bodies: bool | None
+) -> HybridMatcher | Learned:
     """What was learned from Quora or the sample suits few other files, so such a run answers only when it is named."""
+
+    def may_answer(run: Run) -> bool:
+        return bool(name) or run.origin == "own"
 
     def saved(kind: str) -> tuple[Path | None, Run | None]:
         place, run = model_in_service(workspace, name, kind) or (None, None)
-        return (place.parent, run) if place and run and (name or run.origin == "own") else (None, None)
+        return (place.parent, run) if place and run and may_answer(run) else (None, None)
 
     (ranker_folder, run), (judge_folder, judges_run) = saved("matcher"), saved("detector")
     if name == PUBLISHED:
         judge_folder = judge_folder or records_of(PUBLISHED) / "matcher-judge"
     else:
         run = run or find_run(workspace, name)
-    settings = run.settings if run and (name or run.origin == "own") else load_settings("laptop")
+    settings = run.settings if run and may_answer(run) else load_settings("laptop")
     model = checked(settings, "sbert_model", str(model)) if model else settings["sbert_model"]
     first = LightSbert(Pretrained(model))
     if judges_run and judges_run.settings["sbert_model"] != model:
         judge_folder = None
     # A run has learned from short questions, and with its own encoder.
     if bodies or model != settings["sbert_model"] or not (ranker_folder or judge_folder):
-        return Hybrid(first)
+        return HybridMatcher(first)
     ranker, judge = Reranker(first), Detector(first)
     if ranker_folder:
         ranker.panel = [LightSbert(Pretrained(member)) for member in settings["panel_models"]]

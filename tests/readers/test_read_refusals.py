@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lib import StudyError
-from question_study.files.readers import inspect_file, limits, read_questions
+from question_study.files.readers import decoding, inspect_file, limits, read_questions
 
 pytestmark = pytest.mark.filterwarnings("ignore::lib.StudyWarning")
 
@@ -137,6 +137,19 @@ def test_the_limit_on_what_cannot_be_streamed(save, monkeypatch):
     monkeypatch.setattr(limits, "IN_MEMORY", 20)
     assert "over the limit" in refusal(save("a.json", '[{"title": "Boil an egg", "tags": "eggs"}]'))
     assert "over the limit" in refusal(save("a.xlsx", workbook()))
+
+
+def test_json_lines_are_still_streamed_after_a_long_record(save, monkeypatch):
+    for module, name, value in [
+        (decoding, "BLOCK", 100),
+        (limits, "FIELD", 1000),
+        (limits, "IN_MEMORY", 5000),
+    ]:
+        monkeypatch.setattr(module, name, value)
+    records = [
+        {"title": f"Egg {n}", "body": "boil " * (190 if n == 2 else 1), "tags": "eggs"} for n in range(200)
+    ]
+    assert len(list(read_questions(save("a.jsonl", "\n".join(map(json.dumps, records)))))) == 200
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, zipped, seven_zipped])

@@ -12,7 +12,7 @@ from lib.encoders import Pretrained
 from question_study.cli.main import main
 from question_study.legacy import format_1
 from question_study.models import scripts
-from question_study.models.duplicates.hybrid import Hybrid, terms
+from question_study.models.duplicates.hybrid import HybridMatcher, terms
 from question_study.models.light import LightSbert
 from question_study.runs.preparation import draw_questions
 
@@ -62,7 +62,7 @@ def test_what_an_english_encoder_knows(text, known):
 
 def test_the_search_by_characters_equals_scikit_learns(encoder):
     corpus = [*CORPUS, "如何删除天气"]
-    found = Hybrid(LightSbert(encoder)).index(corpus).candidates([corpus[8]], 3)
+    found = HybridMatcher(LightSbert(encoder)).index(corpus).candidates([corpus[8]], 3)
     vectors = TfidfVectorizer(analyzer=terms, sublinear_tf=True).fit_transform(corpus)
     wanted = np.sort((vectors @ vectors[8].T).toarray().ravel())[::-1]
     np.testing.assert_allclose(found["score"] ** 2, wanted[:3], atol=1e-6)

@@ -86,4 +86,4 @@ def test_the_helper_and_the_program_do_not_grow():
     files = [
         file for package in ("lib", "question_study") for file in (PACKAGE.parent / package).rglob("*.py")
     ]
-    assert sum(file.read_text("utf-8").count("\n") for file in files) <= 16_649
+    assert sum(file.read_text("utf-8").count("\n") for file in files) <= 16_648

@@ -228,7 +228,8 @@ def test_a_caption_names_the_panel(workspace, monkeypatch):
     assert "Models: all-MiniLM-L6-v2, e5-small-v2." in lib.open_study().matching.caption("best")
 
 
-def test_the_documented_new_methods_run(workspace, monkeypatch):
+def test_the_documented_new_methods_run(workspace, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # an example saves a figure
     examples = re.findall(
         r"```python\n(.*?)```", (CHECKOUT / "docs" / "experiments.md").read_text("utf-8"), re.DOTALL
     )

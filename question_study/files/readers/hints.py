@@ -1,11 +1,12 @@
 """What the user has said about the files that are being read: `--encoding`, `--column` and `--untagged`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import TypedDict
 
 from lib import StudyError
+from lib.context import holding
 
 ROLES = ("title", "body", "tags", "id", "question1", "question2", "is_duplicate")
 UNTAGGED = ("learn", "drop")  # what becomes of a row whose list of tags is empty
@@ -18,6 +19,7 @@ class Hints(TypedDict, total=False):
 
 
 _IN_FORCE: ContextVar[Hints] = ContextVar("hints")
+reading_with = partial(holding, _IN_FORCE)  # as in `with reading_with(hints):`
 
 
 def checked_hints(
@@ -46,12 +48,3 @@ def checked_hints(
 
 def hints() -> Hints:
     return _IN_FORCE.get(Hints())
-
-
-@contextmanager
-def reading_with(given: Hints) -> Iterator[None]:
-    token = _IN_FORCE.set(given)
-    try:
-        yield
-    finally:
-        _IN_FORCE.reset(token)

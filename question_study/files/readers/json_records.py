@@ -152,7 +152,7 @@ def _values(path: Path) -> Iterator[Any]:
         text += block or ""
         limits.check_in_memory(path, len(text))
         # A long value isn't parsed again at every block, and one large document only at the end.
-        if block is not None and (len(text) < wanted or wanted > limits.FIELD):
+        if block is not None and (len(text) < wanted or (wanted > limits.FIELD and not lines)):
             continue
         at = 0
         while (at := GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]

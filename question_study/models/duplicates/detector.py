@@ -22,7 +22,7 @@ from question_study.models.duplicates.neighbours import NEAR, NEIGHBOURS, share_
 from question_study.models.duplicates.pair_reader import PairReader
 from question_study.models.duplicates.splits import practice_tasks
 from question_study.models.edits import EditModel
-from question_study.models.features import WordingFeatures
+from question_study.models.features import WordingFeatures, pair_cosines
 from question_study.models.saved import Envelope
 from question_study.models.small_network import SmallNetwork
 
@@ -99,8 +99,7 @@ class Detector(Matcher):
 
     def alone(self, pairs: list[Texts]) -> np.ndarray:
         """The probabilities of pairs that have no corpus around them."""
-        first, second = np.split(self.first.embed([pair[side] for side in (0, 1) for pair in pairs]), 2)
-        cosines = (first * second).sum(axis=1)
+        cosines = pair_cosines(self.first, pairs)
         return self._probabilities(Candidates((cosines, cosines), pairs, cosines, np.zeros(len(pairs))))
 
     def nearest(self, positions: np.ndarray | None = None) -> Hits:

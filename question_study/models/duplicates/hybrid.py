@@ -20,25 +20,31 @@ from lib.matching.sentence import Sbert
 from lib.text import STOP_WORDS, identifier_parts, identifiers, matching_words, strip_accents
 from question_study.models.duplicates import contrasts, groups
 from question_study.models.duplicates.neighbours import NEIGHBOURS
+from question_study.models.features import pair_cosines
 from question_study.models.scripts import knows, script
 
-FEATURES = ["score", "size", "template", "gap"]
+FEATURES = ["score", "crowding", "size"]
+CROWD = 10  # matches
+SPARSE, DENSE = 0.45, 0.6  # the least and the most crowding that counts
 SIZES = (200, 6000)  # texts in the smallest and the largest corpus that the numbers were chosen on
-FAR = 0.35  # the score under which two titles are not compared word by word
-ALIKE, MOST_ALIKE = 0.65, 0.87  # the shares of common words between which a template counts more and more
+USUAL_SCORES = (0.06, 0.11)  # of any two texts, in a corpus on many subjects and in a corpus on one
+UNLIKELY = 0.02  # the probability under which two titles are not compared word by word
+ALIKE = (0.6, 0.8)  # the shares of common words between which a template counts more and more
+PHRASE = 2  # words
 REPOST, COPY = 0.9, 0.9999  # the scores of a text with a slightly edited one, and with itself
 FILLERS = STOP_WORDS - {"on", "off", "up", "down", "in", "out", "before", "after", "above", "below"}
 
 
 @dataclass
-class Hybrid(Matcher):
+class HybridMatcher(Matcher):
     """A matcher whose scores are probabilities. A text's first line is its title, and the rest is its body."""
 
     first: Sbert
     even_at: float = 30  # distinct words in a text, at which TF-IDF counts as much as the encoder
-    weights: tuple[float, ...] = (10.0, -1.9, -20, -5)  # of the `FEATURES`, in log-odds
-    bias: float = -6.5
-    group_cuts: tuple[float, float] = (0.4, 0.35)  # for the two `SIZES`
+    weights: tuple[float, ...] = (15.3, -16.1, -1.5)  # of the `FEATURES`, in log-odds
+    bias: float = -1.8
+    doubt: float = 0.7  # the share of its probability that a pair of one template loses
+    group_cuts: tuple[float, float] = (0.35, 0.5)  # for the two `SIZES`
 
     threshold = 0.5
 
@@ -46,15 +52,11 @@ class Hybrid(Matcher):
     def model(self) -> str:
         return f"{self.first.model} and TF-IDF"
 
-    @property
-    def group_cut(self) -> float:
-        return self.cut_for(self.size, self.share(self.usual_length))
-
-    def cut_for(self, size: float, share: float) -> float:
-        """Long reports in a large tracker have much in common, such as logs, so there it is higher."""
+    def cut_for(self, size: float, usual_score: float) -> float:
+        """In a large corpus on one subject, such as a tracker, most near pairs are only related."""
         small, large = self.group_cuts
-        cut = np.interp(size, (0, 1), (small, large + (1 - large) * share))
-        return float(min(cut, expit(np.dot((REPOST, size, 0, 0), self.weights) + self.bias)))
+        cut = np.interp(size, (0, 1), (small, np.interp(usual_score, USUAL_SCORES, (large, 1))))
+        return float(min(cut, expit(np.dot((REPOST, DENSE, size), self.weights) + self.bias)))
 
     def index(self, corpus: Sequence[str], vectors: np.ndarray | None = None) -> Self:
         """`vectors` are those of the texts' `heading`s, if they have been kept."""
@@ -66,6 +68,11 @@ class Hybrid(Matcher):
         self.words = self.tfidf.fit_transform(corpus)
         self.usual_length = np.median(self.words.getnnz(axis=1))
         self.size = np.interp(np.log(len(corpus)), np.log(SIZES), (0, 1))
+        # The mean cosine of any two texts is the squared length of their mean vector.
+        by_encoder, by_words = (np.linalg.norm(each.mean(axis=0)) for each in (self.first.corpus, self.words))
+        share = self.share(self.usual_length)
+        self.usual_score = float((1 - share) * by_encoder**2 + share * by_words)
+        self.group_cut = self.cut_for(self.size, self.usual_score)
         return self
 
     def search(self, queries: Sequence[str], k: int) -> Hits:
@@ -84,14 +91,15 @@ class Hybrid(Matcher):
         return self._nearest(self.texts, self.first.corpus, self.words, NEIGHBOURS + 1)
 
     def alone(self, pairs: list[tuple[str, str]]) -> np.ndarray:
-        """The probabilities of pairs that have no corpus around them. They are judged as in a large one."""
-        first, second = np.split(self.first.embed([pair[side] for side in (0, 1) for pair in pairs]), 2)
-        features = {"score": (first * second).sum(axis=1), "template": [template(*pair) for pair in pairs]}
-        return self.probabilities(pd.DataFrame(features).assign(size=1, gap=0, differs=False))
+        """The probabilities of pairs that have no corpus around them. They are judged as in a large, dense one."""
+        features = {"score": pair_cosines(self.first, pairs), "template": [template(*pair) for pair in pairs]}
+        return self.probabilities(pd.DataFrame(features).assign(crowding=DENSE, size=1, differs=False))
 
     def probabilities(self, pairs: pd.DataFrame) -> np.ndarray:
+        """An encoder can't tell opposites from synonyms, so a pair of one template is at most a possible duplicate."""
         log_odds = pairs[FEATURES].to_numpy(float) @ self.weights + self.bias
-        return np.where(pairs["differs"], groups.RULED_OUT, np.maximum(expit(log_odds), groups.LEAST))
+        likely = expit(log_odds) * (1 - self.doubt * pairs["template"].to_numpy(float))
+        return np.where(pairs["differs"], groups.RULED_OUT, np.maximum(likely, groups.LEAST))
 
     def share(self, length: Any) -> Any:
         """TF-IDF's share of a score. The more distinct words the texts have, the more those in common tell."""
@@ -115,15 +123,20 @@ class Hybrid(Matcher):
         return self._judged(queries, pairs.reset_index(drop=True))
 
     def _judged(self, queries: Sequence[str], pairs: pd.DataFrame) -> pd.DataFrame:
-        """A high score says less among many texts, between titles of one template, and behind a better match."""
-        pairs = pairs.assign(size=self.size, template=0.0, differs=False)
-        near = pairs[pairs["score"] > FAR]
+        """A high score says less among many texts, above all near ones, and between titles of one template."""
+        pairs = pairs.assign(crowding=crowding(pairs), size=self.size, template=0.0, differs=False)
+        near = pairs[self.probabilities(pairs) > UNLIKELY]
         titles = [(title(queries[a]), title(self.texts[b])) for a, b in near[["query", "match"]].to_numpy()]
         pairs.loc[near.index, "template"] = np.array([template(*pair) for pair in titles], float)
         pairs.loc[near.index, "differs"] = np.array([contrasts.differ(*pair) for pair in titles], bool)
-        rivals = pairs["score"].where((pairs["score"] < COPY) & ~pairs["differs"], -1)
-        pairs["gap"] = (rivals.groupby(pairs["query"]).transform("max") - pairs["score"]).clip(lower=0)
         return pairs.assign(probability=self.probabilities(pairs))
+
+
+def crowding(pairs: pd.DataFrame) -> pd.Series:
+    """For each row, the mean score of its query's best matches other than copies. A missing one counts as 0."""
+    best = pairs[pairs["score"] < COPY].groupby("query").head(CROWD)
+    means = best.groupby("query")["score"].sum() / CROWD
+    return pairs["query"].map(means).fillna(0).clip(SPARSE, DENSE)
 
 
 def title(text: str) -> str:
@@ -148,15 +161,19 @@ def _terms_of(word: str) -> list[str]:
 
 
 def template(first: str, second: str) -> float:
-    """How far two titles' share of common words passes `ALIKE`, if each has a telling word where the other hasn't."""
+    """From 0 to 1: how far two titles are one sentence, in which each has telling words of its own."""
     a, b = sorted((_stems(first), _stems(second)))
     alignment = SequenceMatcher(None, a, b)
-    if (common := alignment.quick_ratio()) <= ALIKE:  # this ratio ignores the order
+    if (common := alignment.quick_ratio()) < 0.5:  # this ratio ignores the order
         return 0.0
-    changes = [change for change in alignment.get_opcodes() if change[0] != "equal"]
-    only_a = {word for _, start, end, _, _ in changes for word in a[start:end]}
-    only_b = {word for _, _, _, start, end in changes for word in b[start:end]}
-    return min(common, MOST_ALIKE) - ALIKE if only_a - FILLERS and only_b - FILLERS else 0.0
+    changes = [(a[i:j], b[k:m]) for kind, i, j, k, m in alignment.get_opcodes() if kind != "equal"]
+    only_a = {word for words, _ in changes for word in words}
+    only_b = {word for _, words in changes for word in words}
+    if only_a <= FILLERS or only_b <= FILLERS:
+        return 0.0
+    if len(changes) == 1 and max(map(len, changes[0])) <= PHRASE:
+        return 1.0
+    return float(np.interp(common, ALIKE, (0, 1)))
 
 
 @lru_cache(maxsize=1 << 15)

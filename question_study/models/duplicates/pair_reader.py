@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,7 +75,6 @@ class PairReader(Method):
         if len(distinct) <= FEW and is_plain(self.encoder):
             return self._lightly(self._tokens([key.split("\0") for key in keys]))
         from lib.precision import precision_on
-        from lib.training import predict
 
         learned = [zlib.crc32(self.weights[name].tobytes()) for name in sorted(self.weights)]
         folder = context.store and context.store.shared_folder(
@@ -84,14 +82,16 @@ class PairReader(Method):
         )
         found = (store := VectorStore(folder and folder / "pairs.db")).get(distinct)
         missing = sorted((key for key in distinct if key not in found), key=len)
-        for group in (missing[start : start + 2048] for start in range(0, len(missing), 2048)):
-            wall, cpu = time.perf_counter(), time.process_time()
-            order = _shortest_first(inputs := self._tokens([key.split("\0") for key in group]))
-            logits = predict(self._network, inputs[order])[np.argsort(order), None]
-            store.put(group, logits, time.perf_counter() - wall, time.process_time() - cpu)
-            found.update(zip(group, logits, strict=True))
+        for start in range(0, len(missing), 2048):
+            found |= store.add(missing[start : start + 2048], self._read)
             context.progress(len(found), len(distinct))
         return np.array([found[key][0] for key in keys])
+
+    def _read(self, keys: list[str]) -> np.ndarray:
+        from lib.training import predict
+
+        order = _shortest_first(inputs := self._tokens([key.split("\0") for key in keys]))
+        return predict(self._network, inputs[order])[np.argsort(order), None]
 
     @cached_property
     def _network(self) -> Any:
