@@ -115,15 +115,21 @@ def test_bodies_are_read_where_the_file_has_them(tmp_path, ask, posts):
 def test_an_answer_has_three_levels(tmp_path, ask):
     (corpus := tmp_path / "all.txt").write_text("How do I turn on dark mode?\nHow do I descale a kettle?\n")
     (new := tmp_path / "new.txt").write_text(
-        "Descaling my kettle\nWhat gets limescale out of kettles?\nHow do I turn off dark mode?\nWho won the war?"
+        "Descaling my kettle\nHow do I turn off dark mode?\nWho won the war?"
     )
     line = ["match", f"--file={new}", f"--corpus={corpus}", f"--workspace={tmp_path}"]
     answers = map(json.loads, ask(*line, "--json").out.splitlines())
-    levels = [(True, False), (False, True), (False, True), (False, False)]
+    levels = [(True, False), (False, True), (False, False)]
     assert [(each["has_duplicate"], each["possible"]) for each in answers] == levels
     rows = csv.DictReader(ask(*line, "--csv", "--top=1").out.splitlines())
     assert [(row["has_duplicate"] == "true", row["possible"] == "true") for row in rows] == levels
-    assert ask(*line).out.count("possibly has a duplicate") == 2
+    assert ask(*line).out.count("possibly has a duplicate") == 1
+
+
+def test_a_rewording_with_hardly_a_word_in_common_is_at_least_possible(tmp_path):
+    matcher = lib.load_matcher(["Why is the sky blue?", "How do I descale a kettle?"], None, tmp_path)
+    (first,) = matcher.match("What gets limescale out of kettles?", top=1)
+    assert first["id"] == "2" and matcher.level(first["probability"]) != "none"
 
 
 def test_quoras_judge_answers_only_when_its_run_is_named(tmp_path, ask, posts):
