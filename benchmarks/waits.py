@@ -34,7 +34,8 @@ def write_inputs(data: Path, folder: Path) -> None:
         (folder / f"quora-{size}.txt").write_text("\n".join(texts[:size]), encoding="utf-8")
         posts.tail(size).to_csv(folder / f"posts-{size}.csv", index=False)
         bank.head(size).to_csv(folder / f"bank-{size}.csv", index=False)
-        pairs.head(size).to_csv(folder / f"pairs-{size}.tsv", sep="\t", index=False)
+        # From the other end, so that `learn` finds none of them encoded by an earlier wait.
+        pairs.tail(size).to_csv(folder / f"pairs-{size}.tsv", sep="\t", index=False)
 
 
 def waits(data: Path, folder: Path) -> Iterator[Wait]:
