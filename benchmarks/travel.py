@@ -49,13 +49,15 @@ class Corpus:
         linked = np.flatnonzero(pd.Series(self.clusters).duplicated(keep=False))
         is_linked = self.pairs["query"].isin(linked)
         having, lone = self.pairs[is_linked], self.pairs[~is_linked]
-        lacking = [having[~having["right"]].assign(crowding=crowding), *([lone] if len(lone) else [])]
-        kinds = [
-            having.assign(has=True, weight=1),
-            *(each.assign(has=False, weight=1 / len(lacking)) for each in lacking),
-        ]
-        firsts = [each.groupby("query").head(1) for each in kinds]
-        return pd.concat(each.assign(weight=each["weight"] / len(each)) for each in firsts)
+        taken_away = having[~having["right"]].assign(crowding=crowding)
+        lacking = [taken_away, lone] if len(lone) else [taken_away]
+
+        def firsts(pairs: pd.DataFrame, has: bool, weight: float) -> pd.DataFrame:
+            first = pairs.groupby("query").head(1)
+            return first.assign(has=has, weight=weight / len(first))
+
+        without = [firsts(pairs, has=False, weight=1 / len(lacking)) for pairs in lacking]
+        return pd.concat([firsts(having, has=True, weight=1), *without])
 
     def grouped(self, hybrid: HybridMatcher, cuts: list[tuple[float, float]]) -> list[np.ndarray]:
         """For each pair of cuts, how many pairs are right, how many the groups hold, and how many are linked."""
@@ -152,11 +154,8 @@ def scored(corpus: Corpus, hybrid: HybridMatcher) -> dict[str, float]:
     scores = {"top1": asked["right"].mean(), "top5": five.groupby("query")["right"].any().mean()}
     for level, cut in {"duplicate": hybrid.threshold, "possible": POSSIBLE * hybrid.threshold}.items():
         accepted = first[probabilities >= cut]
-        precision, recall = (
-            np.average(accepted["right"], weights=accepted["weight"]),
-            accepted["right"].sum() / len(asked),
-        )
-        scores |= {f"{level}_precision": precision, f"{level}_recall": recall}
+        scores[f"{level}_precision"] = np.average(accepted["right"], weights=accepted["weight"])
+        scores[f"{level}_recall"] = accepted["right"].sum() / len(asked)
     return scores | {"group_precision": right / max(made, 1), "group_recall": right / linked}
 
 
